@@ -1,0 +1,10 @@
+// The whole C++ interface.
+#pragma once
+
+#include "faltung/error.hpp"
+#include "faltung/executor.hpp"
+#include "faltung/options.hpp"
+#include "faltung/plan.hpp"
+#include "faltung/problem.hpp"
+#include "faltung/view.hpp"
+#include "faltung/weights.hpp"

@@ -1,0 +1,34 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+
+#include "faltung/executor.hpp"
+
+namespace faltung {
+
+// A family of solvers. `automatic` takes the cheapest of all but the reference.
+enum class Algorithm { automatic, direct, im2col, winograd, planar, depthwise, reference };
+
+enum class Math {
+  fast,    // may use Winograd and flush subnormals
+  strict,  // neither; a sample's bits do not depend on the batch size
+};
+
+enum class Isa { portable, avx2, avx512 };
+
+enum class Device { cpu, cuda, hip };
+
+// How to compute a problem.
+struct Options {
+  Algorithm algorithm = Algorithm::automatic;
+  Math math = Math::fast;
+  std::optional<Isa> isa = {};  // a cap; `portable` generates no code
+  int threads = 0;              // 0: all that the executor has, or that the process may use
+  std::shared_ptr<Executor> executor = {};
+  Device device = Device::cpu;
+  // When false, each run packs the weights afresh, and the planner counts that in its choice.
+  bool constant_weights = true;
+};
+
+}  // namespace faltung

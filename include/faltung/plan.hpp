@@ -1,0 +1,59 @@
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <span>
+#include <string>
+
+#include "faltung/options.hpp"
+#include "faltung/problem.hpp"
+#include "faltung/view.hpp"
+#include "faltung/weights.hpp"
+
+namespace faltung {
+
+namespace detail {
+struct PlanState;
+}
+
+// Memory lent to a plan must start at a multiple of this.
+inline constexpr std::size_t kAlignment = 64;
+
+struct RunExtras {
+  ConstView residual = {};  // exactly when the problem has one; may be the output itself
+  std::span<std::byte> workspace = {};  // if empty, the calling thread keeps one for reuse
+};
+
+// A problem with its solver chosen and its code generated. Immutable and cheap to copy; any number
+// of threads may run one plan at once.
+class Plan {
+ public:
+  explicit Plan(const Problem& problem, const Options& options = {});
+  explicit Plan(std::shared_ptr<const detail::PlanState> state) : state_(std::move(state)) {}
+
+  // Forward: x to y. Input gradient and transposed convolution: y to x.
+  void run(const ConstView& input, const Weights& weights, const View& output,
+           const RunExtras& extras = {}) const;
+
+  // Weight gradient. `grad_bias` may be absent.
+  void run(const ConstView& x, const ConstView& grad_y, const View& grad_w, const View& grad_bias,
+           const RunExtras& extras = {}) const;
+
+  // Packs now what the first run would. After it, a run with a lent workspace allocates nothing.
+  // The packing goes into `memory` if that is given, which must then outlive `weights`.
+  void prepare(const Weights& weights, std::span<std::byte> memory = {}) const;
+
+  std::size_t packed_bytes() const;
+  std::size_t workspace_bytes() const;
+
+  const Problem& problem() const;
+  Algorithm algorithm() const;
+
+  // For people: each solver's cost or reason, and the blocking and workspace of the chosen one.
+  std::string explain() const;
+
+ private:
+  std::shared_ptr<const detail::PlanState> state_;
+};
+
+}  // namespace faltung

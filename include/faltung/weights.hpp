@@ -1,0 +1,44 @@
+#pragma once
+
+#include <memory>
+
+#include "faltung/view.hpp"
+
+namespace faltung {
+
+namespace detail {
+class WeightStore;
+}
+
+enum class WeightOrder {
+  out_in_taps,  // PyTorch's; (in, out / groups, taps) when transposed
+  out_taps_in,
+};
+
+// What may come with the taps.
+struct WeightExtras {
+  ConstView bias = {};        // one value per channel of the result
+  ConstView scale = {};       // integer taps only: f32, one value or one per output channel
+  ConstView zero_point = {};  // integer taps only: their type, one value or one per output channel
+  WeightOrder order = WeightOrder::out_in_taps;
+};
+
+// A layer's plain taps, and the few packings of them that plans have asked for most recently.
+// Copies share both. One object can serve many plans on many threads.
+class Weights {
+ public:
+  // Copies the values.
+  explicit Weights(const ConstView& taps, const WeightExtras& extras = {});
+
+  // Copies nothing. The memory must outlive the object, and may change between runs only for plans
+  // with `constant_weights` off.
+  static Weights borrow(const ConstView& taps, const WeightExtras& extras = {});
+
+ private:
+  friend class Plan;
+  explicit Weights(std::shared_ptr<detail::WeightStore> store) : store_(std::move(store)) {}
+
+  std::shared_ptr<detail::WeightStore> store_;
+};
+
+}  // namespace faltung

@@ -1,0 +1,32 @@
+#pragma once
+
+#include "core/conv.hpp"
+
+namespace faltung::detail {
+
+// One value per channel, or one for all when the stride is zero. Absent when `data` is null.
+struct ChannelValues {
+  void* data = nullptr;
+  DType type = DType::f32;
+  Index stride = 0;
+};
+
+// Plain weights as solvers see them; only the weight gradient writes through it. Strides count
+// elements. Mirroring, transposing and taking every other tap are all changes of stride.
+struct Filter {
+  void* data = nullptr;
+  DType type = DType::f32;
+  Index group = 0;
+  Index out = 0;  // within a group
+  Index in = 0;   // within a group
+  Index3 tap = {};
+  ChannelValues bias = {};
+  ChannelValues scale = {};
+  ChannelValues zero_point = {};
+
+  Index offset(Index g, Index k, Index c, const Index3& t) const {
+    return g * group + k * out + c * in + t[0] * tap[0] + t[1] * tap[1] + t[2] * tap[2];
+  }
+};
+
+}  // namespace faltung::detail

@@ -1,0 +1,103 @@
+// What the planner and the solvers know of each other.
+#pragma once
+
+#include <cstddef>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "core/conv.hpp"
+#include "core/filter.hpp"
+#include "core/function_ref.hpp"
+#include "core/target.hpp"
+
+namespace faltung::detail {
+
+// The threads of one run, each with its own scratch memory and the plan's floating-point mode.
+class Team {
+ public:
+  using Task = FunctionRef<void(Index task, std::byte* scratch)>;
+
+  virtual ~Team() = default;
+
+  // Runs each task below `count` once. A thread takes neighbouring tasks for as long as it can.
+  // Tasks must not throw.
+  virtual void for_each(Index count, Task task) = 0;
+};
+
+// The memory of one run.
+struct Operands {
+  const void* input = nullptr;     // x, or y in grad_input
+  void* output = nullptr;          // y, or x in grad_input
+  const void* residual = nullptr;  // may equal `output`
+  const void* grad_y = nullptr;    // grad_weight only, which writes to `filter`
+  Filter filter = {};
+  const std::byte* packed = nullptr;  // what Routine::pack wrote
+  std::byte* shared = nullptr;        // workspace common to all threads
+};
+
+// What a routine needs, in bytes. Each block is aligned to kAlignment and holds garbage at first.
+struct Footprint {
+  Index scratch = 0;  // per thread
+  Index shared = 0;
+  Index packed = 0;
+};
+
+// A solver's answer to one problem: immutable, and free of allocation when it runs. Never run on an
+// empty batch, except in grad_weight.
+class Routine {
+ public:
+  virtual ~Routine() = default;
+
+  virtual Footprint footprint() const = 0;
+
+  // Equal for two routines only if they pack the same Filter into the same bytes.
+  virtual std::string packing_format() const { return {}; }
+  virtual void pack(const Filter& /*filter*/, std::byte* /*packed*/, Team& /*team*/) const {}
+
+  virtual void run(const Operands& operands, Team& team) const = 0;
+
+  // The blocking, in one line for people.
+  virtual std::string describe() const = 0;
+};
+
+// One way to solve a problem. It fixes the order of every sum before the thread count is known,
+// which is why the bits cannot depend on that.
+struct Candidate {
+  using Builder = std::function<std::unique_ptr<Routine>(const Conv& conv, int threads)>;
+
+  std::string variant;  // tells the candidates of one solver apart
+  double cycles = 0;    // estimated, on one core
+  Builder build;        // takes the problem that was costed, or the same with another batch size
+  std::optional<Algorithm> family = {};  // set only where it is not the solver's own
+};
+
+// A solver's candidates, or the reason why it has none.
+struct Offer {
+  std::vector<Candidate> candidates = {};
+  std::string refusal = {};
+
+  static Offer refuse(std::string reason) { return {{}, std::move(reason)}; }
+};
+
+struct Context {
+  Target target;
+  Math math = Math::fast;
+  bool constant_weights = true;  // if not, a cost includes packing
+  // Plans a smaller problem under the same options: its cheapest candidate, with `family` set, or
+  // the solvers' reasons.
+  FunctionRef<Offer(const Conv&)> plan;
+};
+
+struct Solver {
+  std::string_view name;
+  // `automatic` marks a solver that only rewrites a problem; it is asked whatever family is named,
+  // except the reference.
+  Algorithm family;
+  Offer (*offer)(const Conv& conv, const Context& context);
+};
+
+}  // namespace faltung::detail

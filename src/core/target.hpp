@@ -1,0 +1,16 @@
+#pragma once
+
+#include "faltung/options.hpp"
+#include "faltung/view.hpp"
+
+namespace faltung::detail {
+
+// The processor that a plan is made for.
+struct Target {
+  Isa isa = Isa::portable;
+  Index l1_bytes = Index{32} << 10;   // data, per core
+  Index l2_bytes = Index{512} << 10;  // per core
+  Index l3_bytes = Index{8} << 20;    // shared
+};
+
+}  // namespace faltung::detail

@@ -1,0 +1,36 @@
+// The planner's inside, for the command line and the tests, which run every candidate.
+#pragma once
+
+#include <span>
+#include <string>
+#include <vector>
+
+#include "core/solver.hpp"
+#include "faltung/plan.hpp"
+
+namespace faltung::detail {
+
+// The one list. A solver named here is dispatched, tested and benchmarked.
+std::span<const Solver> solvers();
+
+struct Bid {
+  const Solver* solver;
+  Offer offer;
+};
+
+// Validates, then asks each solver that `options.algorithm` admits. The reference is admitted only
+// by name.
+std::vector<Bid> survey(const Problem& problem, const Options& options);
+
+// A plan that runs this candidate of survey(problem, options), cheapest or not.
+Plan make_plan(const Problem& problem, const Options& options, const Solver& solver,
+               const Candidate& candidate);
+
+// "solver" or "solver/variant".
+std::string label(const Solver& solver, const Candidate& candidate);
+std::string label(const Plan& plan);
+
+// Forgets all generated code that no plan holds, so that planning can be timed cold.
+void drop_cached_kernels();
+
+}  // namespace faltung::detail

@@ -1,0 +1,25 @@
+// What the process runs on.
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "core/target.hpp"
+
+namespace faltung::detail {
+
+struct Machine {
+  std::string processor;
+  Isa processor_isa = Isa::portable;  // the best that processor and operating system support
+  bool executable_memory = false;     // without it no code can be generated
+  Target target;                      // the best that can be used
+  int cores = 1;                      // within the affinity mask and the cgroup's quota
+};
+
+// Detected once.
+const Machine& machine();
+
+// This machine's target, with its ISA no higher than `cap`.
+Target target_for(std::optional<Isa> cap);
+
+}  // namespace faltung::detail
