@@ -1,15 +1,41 @@
 cmake_minimum_required(VERSION 3.25)
-project(faltung VERSION 0.1.0 LANGUAGES CXX)
 
-set(CMAKE_CXX_STANDARD 20)
-set(CMAKE_CXX_STANDARD_REQUIRED ON)
-set(CMAKE_CXX_EXTENSIONS OFF)
+# Read by project(), so that these flags are defaults that the command line can still replace.
+set(CMAKE_USER_MAKE_RULES_OVERRIDE_CXX ${CMAKE_CURRENT_LIST_DIR}/cmake/default_flags.cmake)
+project(faltung VERSION 0.1.0 DESCRIPTION "A small, fast convolution library" LANGUAGES CXX)
+
+option(FALTUNG_BUILD_CLI "Build the faltung program" ${PROJECT_IS_TOP_LEVEL})
+option(FALTUNG_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
+option(FALTUNG_BUILD_BENCH "Build the comparison with other libraries" OFF)
+option(FALTUNG_WARNINGS_AS_ERRORS "Stop at compiler warnings" OFF)
+option(FALTUNG_DOWNLOAD "Download the packages that the system lacks" ON)
+
+include(cmake/settings.cmake)
+include(cmake/require.cmake)
+find_package(Threads REQUIRED)
 
 add_library(faltung)
 add_library(faltung::faltung ALIAS faltung)
-target_include_directories(faltung PUBLIC include PRIVATE src)
+target_include_directories(faltung PUBLIC include)
 target_compile_features(faltung PUBLIC cxx_std_20)
+target_link_libraries(faltung PRIVATE faltung::settings Threads::Threads)
+
+# What the project's own programs and tests link: the library, with its inside in view.
+add_library(faltung_internal INTERFACE)
+add_library(faltung::internal ALIAS faltung_internal)
+target_link_libraries(faltung_internal INTERFACE faltung faltung::settings Threads::Threads)
 
 foreach(folder core reference runtime cpu planner)
   add_subdirectory(src/${folder})
 endforeach()
+
+if(FALTUNG_BUILD_CLI AND EXISTS ${PROJECT_SOURCE_DIR}/cli/CMakeLists.txt)
+  add_subdirectory(cli)
+endif()
+if(FALTUNG_BUILD_BENCH AND EXISTS ${PROJECT_SOURCE_DIR}/bench/CMakeLists.txt)
+  add_subdirectory(bench)
+endif()
+if(FALTUNG_BUILD_TESTS AND EXISTS ${PROJECT_SOURCE_DIR}/tests/CMakeLists.txt)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

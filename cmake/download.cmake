@@ -1,0 +1,38 @@
+# Unpacks the release at URL into the build folder, once, and names its sources in `result`.
+# FetchContent would do, but cannot be made to say how to install the package when it fails.
+function(faltung_download name result)
+  cmake_parse_arguments(PARSE_ARGV 2 arg "" "URL;SHA256" "DEBIAN")
+  string(MD5 release ${arg_URL})
+  set(folder ${PROJECT_BINARY_DIR}/downloads/${name}-${release})
+  set(${result} ${folder} PARENT_SCOPE)
+  if(EXISTS ${folder})
+    return()
+  endif()
+
+  list(JOIN arg_DEBIAN " " packages)
+  set(advice "On Debian or Ubuntu, install it as root with:\n  apt-get install ${packages}\n")
+  if(NOT FALTUNG_DOWNLOAD)
+    message(FATAL_ERROR "${name} is not installed, and FALTUNG_DOWNLOAD is off. ${advice}")
+  endif()
+
+  message(STATUS "Downloading ${arg_URL}")
+  set(staging ${folder}.part)
+  file(REMOVE_RECURSE ${staging})
+  file(DOWNLOAD ${arg_URL} ${staging}/archive STATUS status TLS_VERIFY ON INACTIVITY_TIMEOUT 30)
+  list(POP_FRONT status failed reason)
+  if(NOT failed AND arg_SHA256)
+    file(SHA256 ${staging}/archive hash)
+    string(COMPARE NOTEQUAL ${hash} ${arg_SHA256} failed)
+    set(reason "its SHA-256 is ${hash}, not ${arg_SHA256}")
+  endif()
+  if(failed)
+    file(REMOVE_RECURSE ${staging})
+    message(FATAL_ERROR
+      "${name} is not installed, and downloading ${arg_URL} failed: ${reason}. ${advice}")
+  endif()
+
+  file(ARCHIVE_EXTRACT INPUT ${staging}/archive DESTINATION ${staging}/unpacked)
+  file(GLOB top_folder ${staging}/unpacked/*)
+  file(RENAME ${top_folder} ${folder})
+  file(REMOVE_RECURSE ${staging})
+endfunction()

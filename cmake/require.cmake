@@ -1,0 +1,59 @@
+# faltung_require(NAME) provides a third-party package: the system's copy if there is one,
+# otherwise a pinned release.
+
+include(${CMAKE_CURRENT_LIST_DIR}/download.cmake)
+
+function(faltung_require name)
+  if(name STREQUAL "xbyak")
+    _faltung_provide(xbyak TARGET xbyak::xbyak HEADER xbyak/xbyak.h DEBIAN libxbyak-dev
+      URL https://github.com/herumi/xbyak/archive/refs/tags/v6.68.tar.gz)
+  elseif(name STREQUAL "highway")
+    _faltung_provide(highway TARGET faltung::highway HEADER hwy/highway.h DEBIAN libhwy-dev
+      URL https://github.com/google/highway/archive/refs/tags/1.0.3.tar.gz)
+  elseif(name STREQUAL "cli11")
+    _faltung_provide(cli11 TARGET CLI11::CLI11 PACKAGE CLI11 2.1 DEBIAN libcli11-dev
+      URL https://github.com/CLIUtils/CLI11/archive/refs/tags/v2.1.2.tar.gz)
+  elseif(name STREQUAL "json")
+    _faltung_provide(json TARGET nlohmann_json::nlohmann_json PACKAGE nlohmann_json 3.11
+      DEBIAN nlohmann-json3-dev
+      URL https://github.com/nlohmann/json/archive/refs/tags/v3.11.2.tar.gz)
+  elseif(name STREQUAL "fmt")
+    _faltung_provide(fmt TARGET fmt::fmt PACKAGE fmt 9 DEBIAN libfmt-dev
+      URL https://github.com/fmtlib/fmt/archive/refs/tags/9.1.0.tar.gz)
+  elseif(name STREQUAL "gtest")
+    _faltung_provide(gtest TARGET GTest::gmock PACKAGE GTest 1.12 DEBIAN libgtest-dev libgmock-dev
+      URL https://github.com/google/googletest/archive/refs/tags/release-1.12.1.tar.gz)
+  elseif(name STREQUAL "rapidcheck")
+    _faltung_provide(rapidcheck TARGET rapidcheck PACKAGE rapidcheck DEBIAN librapidcheck-dev
+      URL https://github.com/emil-e/rapidcheck/archive/ff6af6fc683159deb51c543b065eba14dfcf329b.tar.gz)
+  else()
+    message(FATAL_ERROR "faltung_require: unknown package '${name}'; "
+      "use xbyak, highway, cli11, json, fmt, gtest or rapidcheck")
+  endif()
+endfunction()
+
+# Defines TARGET, either from the headers around HEADER alone or from the CMake package PACKAGE.
+function(_faltung_provide name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "TARGET;HEADER;URL;SHA256" "PACKAGE;DEBIAN")
+  if(TARGET ${arg_TARGET})
+    return()
+  endif()
+  set(release URL ${arg_URL} SHA256 ${arg_SHA256} DEBIAN ${arg_DEBIAN})
+
+  if(arg_HEADER)
+    string(TOUPPER FALTUNG_${name}_INCLUDE_DIR cache_entry)
+    find_path(${cache_entry} ${arg_HEADER})
+    set(folder ${${cache_entry}})
+    if(NOT folder)
+      faltung_download(${name} folder ${release})
+    endif()
+    add_library(${arg_TARGET} INTERFACE IMPORTED GLOBAL)
+    target_include_directories(${arg_TARGET} INTERFACE ${folder})
+  else()
+    find_package(${arg_PACKAGE} CONFIG QUIET GLOBAL)
+    if(NOT TARGET ${arg_TARGET})
+      faltung_download(${name} folder ${release})
+      add_subdirectory(${folder} ${folder}-build EXCLUDE_FROM_ALL SYSTEM)
+    endif()
+  endif()
+endfunction()
