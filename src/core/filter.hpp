@@ -29,4 +29,9 @@ struct Filter {
   }
 };
 
+// Taps of shape (out, in / groups, one to three axes), mirrored if `flip`. `strides` is spelled
+// out.
+Filter make_filter(void* data, DType type, const Dims& shape, const Dims& strides, Index groups,
+                   bool flip);
+
 }  // namespace faltung::detail

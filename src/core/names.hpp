@@ -37,4 +37,10 @@ std::string to_string(const Activation& activation);
 // "(1, 3, 224, 224)".
 std::string to_string(const Dims& dims);
 
+// A user's text made fit for a one-line message: in quotes, short, and free of control characters.
+std::string in_quotes(std::string_view text);
+
+// Of ASCII letters only, whatever the locale.
+std::string lower_case(std::string_view text);
+
 }  // namespace faltung::detail
