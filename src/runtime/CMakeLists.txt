@@ -1,0 +1,8 @@
+target_sources(faltung PRIVATE
+  buffer.cpp
+  code_pages.cpp
+  machine.cpp
+  pool.cpp
+  system.cpp
+  team.cpp
+  workspace.cpp)

@@ -1,0 +1,115 @@
+#include "runtime/machine.hpp"
+
+#include <algorithm>
+#include <array>
+#include <bit>
+
+#ifdef __x86_64__
+#include <cpuid.h>
+#endif
+
+#include "runtime/system.hpp"
+
+namespace faltung::detail {
+namespace {
+
+#ifdef __x86_64__
+
+struct Cpuid {
+  unsigned eax = 0;
+  unsigned ebx = 0;
+  unsigned ecx = 0;
+  unsigned edx = 0;
+};
+
+// Zeros for a leaf that the processor lacks.
+Cpuid cpuid(unsigned leaf) {
+  Cpuid result;
+  __get_cpuid_count(leaf, 0, &result.eax, &result.ebx, &result.ecx, &result.edx);
+  return result;
+}
+
+// The register files that the operating system saves when it switches threads.
+unsigned saved_registers() {
+  unsigned low = 0;
+  asm volatile("xgetbv" : "=a"(low) : "c"(0) : "edx");
+  return low;
+}
+
+bool has_all(unsigned bits, unsigned wanted) {
+  return (bits & wanted) == wanted;
+}
+
+Isa processor_isa() {
+  constexpr unsigned kYmmState = 0x06;
+  constexpr unsigned kZmmState = 0xe6;
+  if (!has_all(cpuid(1).ecx, bit_OSXSAVE | bit_AVX | bit_FMA | bit_F16C)) return Isa::portable;
+  const unsigned features = cpuid(7).ebx;
+  const unsigned saved = saved_registers();
+  if (!has_all(features, bit_AVX2 | bit_BMI | bit_BMI2) || !has_all(saved, kYmmState)) {
+    return Isa::portable;
+  }
+  const bool wide = has_all(features, bit_AVX512F | bit_AVX512VL | bit_AVX512BW | bit_AVX512DQ);
+  return wide && has_all(saved, kZmmState) ? Isa::avx512 : Isa::avx2;
+}
+
+std::string processor_name() {
+  const std::array leaves = {cpuid(0x80000002), cpuid(0x80000003), cpuid(0x80000004)};
+  const auto letters = std::bit_cast<std::array<char, sizeof leaves>>(leaves);
+  const std::string name(letters.begin(), std::ranges::find(letters, '\0'));
+  const std::size_t first = name.find_first_not_of(' ');
+  if (first == std::string::npos) return "x86-64";
+  return name.substr(first, name.find_last_not_of(' ') + 1 - first);
+}
+
+#else
+
+Isa processor_isa() {
+  return Isa::portable;
+}
+
+std::string processor_name() {
+#ifdef __aarch64__
+  return "AArch64";
+#else
+  return "unknown";
+#endif
+}
+
+#endif
+
+bool can_execute_generated_code() {
+  std::byte* const page = os::map_pages(1);
+  if (page == nullptr) return false;
+  const bool allowed = os::make_executable(page, 1);
+  os::unmap_pages(page, 1);
+  return allowed;
+}
+
+Machine detect() {
+  Machine found;
+  found.processor = processor_name();
+  found.processor_isa = processor_isa();
+  found.executable_memory = can_execute_generated_code();
+  found.target.isa = found.executable_memory ? found.processor_isa : Isa::portable;
+  os::read_caches(found.target);
+  const int allowed = std::max(os::allowed_cpus(), 1);
+  found.cores = std::min(allowed, os::cpu_quota().value_or(allowed));
+  return found;
+}
+
+}  // namespace
+
+const Machine& machine() {
+  // Never destroyed, so that a plan can be made while the process exits.
+  static const Machine* const detected = new Machine(detect());
+  return *detected;
+}
+
+Target target_for(std::optional<Isa> cap) {
+  Target target = machine().target;
+  if (cap) target.isa = std::min(target.isa, *cap);
+  return target;
+}
+
+}  // namespace faltung::detail

@@ -1,0 +1,176 @@
+#include "runtime/pool.hpp"
+
+#include <array>
+#include <atomic>
+#include <chrono>
+#include <exception>
+#include <thread>
+
+#include "runtime/machine.hpp"
+#include "runtime/system.hpp"
+
+namespace faltung::detail {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+using Work = FunctionRef<void(int)>;
+using namespace std::chrono_literals;
+
+// Waking a sleeper takes tens of microseconds. A worker spins long enough to bridge the gap between
+// two layers; a caller, long enough to see a typical last task out.
+constexpr Clock::duration kWorkerSpin = 400us;
+constexpr Clock::duration kCallerSpin = 2ms;
+
+// How long to make do with fewer threads after the system has refused one.
+constexpr Clock::duration kRetryDelay = 1s;
+
+void relax() {
+#if defined(__x86_64__)
+  __builtin_ia32_pause();
+#elif defined(__aarch64__)
+  asm volatile("yield");
+#endif
+}
+
+// One thread and its mailbox, on cache lines of their own (x86 fetches them in pairs).
+//
+//   idle or asleep -> offered       by the caller, who may take it back to idle
+//   offered -> running -> idle      by the worker
+//   running -> awaited              by the caller, before it sleeps
+class alignas(128) Worker {
+ public:
+  void start(int lane) {
+    state_.store(kIdle, std::memory_order_relaxed);
+    avoided_cpu_ = -1;
+    std::thread thread([this, lane] { serve(lane); });
+    thread_ = thread.native_handle();
+    thread.detach();
+  }
+
+  // The scheduler can leave two busy threads on one core for over a second, with another core idle.
+  void keep_off(int cpu) {
+    if (cpu == avoided_cpu_) return;
+    avoided_cpu_ = cpu;
+    os::keep_off_cpu(thread_, cpu);
+  }
+
+  void offer(const Work& work, bool spin) {
+    work_ = &work;
+    spin_.store(spin, std::memory_order_relaxed);
+    if (state_.exchange(kOffered, std::memory_order_release) == kAsleep) os::wake_sleepers(state_);
+  }
+
+  void withdraw_or_await() {
+    if (change(kOffered, kIdle)) return;
+    wait_out(kRunning, kAwaited, kCallerSpin);
+  }
+
+ private:
+  static constexpr std::uint32_t kIdle = 0;
+  static constexpr std::uint32_t kAsleep = 1;
+  static constexpr std::uint32_t kOffered = 2;
+  static constexpr std::uint32_t kRunning = 3;
+  static constexpr std::uint32_t kAwaited = 4;
+
+  [[noreturn]] void serve(int lane) {
+    for (;;) {
+      wait_out(kIdle, kAsleep, kWorkerSpin);
+      if (!change(kOffered, kRunning)) continue;
+      (*work_)(lane);
+      if (state_.exchange(kIdle, std::memory_order_release) == kAwaited) os::wake_sleepers(state_);
+    }
+  }
+
+  bool change(std::uint32_t from, std::uint32_t to) {
+    return state_.compare_exchange_strong(from, to, std::memory_order_acq_rel);
+  }
+
+  bool is(std::uint32_t state) const { return state_.load(std::memory_order_acquire) == state; }
+
+  // Spins until the other side ends `state`. If that takes too long, sleeps in the state
+  // `sleeping`.
+  void wait_out(std::uint32_t state, std::uint32_t sleeping, Clock::duration patience) {
+    constexpr int kSpinsPerClockRead = 32;
+    if (!is(state)) return;
+    const Clock::time_point deadline = Clock::now() + (spin_ ? patience : 0s);
+    do {
+      for (int i = 0; i < kSpinsPerClockRead; ++i) {
+        relax();
+        if (!is(state)) return;
+      }
+    } while (Clock::now() < deadline);
+    if (!change(state, sleeping)) return;
+    while (is(sleeping)) os::sleep_while_equal(state_, sleeping);
+  }
+
+  std::atomic<std::uint32_t> state_ = kIdle;
+  const Work* work_ = nullptr;
+  std::atomic<bool> spin_ = false;
+  int avoided_cpu_ = 0;
+  std::thread::native_handle_type thread_ = {};
+};
+
+// Plain zeroed data with no destructor, so it is valid at any moment of fork or exit. Whoever
+// claims it owns the rest.
+class Pool {
+ public:
+  bool claim() { return !claimed_.exchange(true, std::memory_order_acquire); }
+  void release() { claimed_.store(false, std::memory_order_release); }
+
+  // As many of `count` workers as can be had.
+  std::span<Worker> hire(int count) {
+    if (started_ < count && Clock::now() >= retry_at_) {
+      try {
+        for (; started_ < count; ++started_)
+          workers_[static_cast<std::size_t>(started_)].start(started_ + 1);
+      } catch (const std::exception&) {
+        retry_at_ = Clock::now() + kRetryDelay;
+      }
+    }
+    return std::span(workers_).first(static_cast<std::size_t>(std::min(started_, count)));
+  }
+
+  // Only the thread that forked lives on in the child.
+  void forget_threads() {
+    started_ = 0;
+    retry_at_ = {};
+    release();
+  }
+
+ private:
+  std::array<Worker, kMaxThreads - 1> workers_;
+  std::atomic<bool> claimed_ = false;
+  int started_ = 0;
+  Clock::time_point retry_at_;
+};
+
+// Null if it is in use.
+Pool* claim_pool() {
+  static constinit Pool pool;
+  static const bool survives_fork = os::call_in_forked_child([] { pool.forget_threads(); });
+  return survives_fork && pool.claim() ? &pool : nullptr;
+}
+
+}  // namespace
+
+bool try_run_on_pool(int lanes, Work work) {
+  const bool spin = lanes <= machine().cores;  // or spinning would hold up a thread that has work
+  Pool* const pool = claim_pool();
+  if (pool == nullptr) return false;
+  const std::span<Worker> workers = pool->hire(lanes - 1);
+  const int cpu = os::current_cpu();
+  for (Worker& worker : workers) {
+    worker.keep_off(cpu);
+    worker.offer(work, spin);
+  }
+  work(0);
+  for (Worker& worker : workers) worker.withdraw_or_await();
+  pool->release();
+  return true;
+}
+
+void reserve_pool(int lanes) {
+  if (lanes > 1) try_run_on_pool(lanes, [](int /*lane*/) {});
+}
+
+}  // namespace faltung::detail

@@ -1,0 +1,219 @@
+#include "runtime/system.hpp"
+
+#include <pthread.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#ifdef __linux__
+#include <linux/futex.h>
+#include <sched.h>
+#include <sys/syscall.h>
+#endif
+
+#include <bit>
+#include <charconv>
+#include <climits>
+#include <fstream>
+
+#include "core/index.hpp"
+#include "core/message.hpp"
+#include "core/number.hpp"
+
+namespace faltung::detail::os {
+namespace {
+
+// Empty if there is no such file, which is the fallback on other systems.
+std::string read_file(const std::string& path) {
+  std::ifstream file(path);
+  std::string text;
+  std::getline(file, text, '\0');
+  return text;
+}
+
+// Zero if the text starts with no number.
+Index leading_number(std::string_view text) {
+  Index value = 0;
+  std::from_chars(std::to_address(text.begin()), std::to_address(text.end()), value);
+  return value;
+}
+
+// Of a list such as "0-3,8".
+Index count_cpus(std::string_view list) {
+  Index count = 0;
+  for (const std::string_view piece : split(list, ',')) {
+    const auto ends = split(piece, '-');
+    count += leading_number(ends.back()) - leading_number(ends.front()) + 1;
+  }
+  return std::max<Index>(count, 1);
+}
+
+std::optional<int> quota_in(const std::string& folder) {
+  std::string text = read_file(folder + "/cpu.max");  // version 2: "QUOTA PERIOD" or "max PERIOD"
+  if (text.empty()) {
+    text = concat(read_file(folder + "/cpu.cfs_quota_us"), " ",
+                  read_file(folder + "/cpu.cfs_period_us"));
+  }
+  const auto words = split(text, ' ');
+  const Index quota = leading_number(words.front());
+  const Index period = leading_number(words.back());
+  if (quota <= 0 || period <= 0) return std::nullopt;
+  return static_cast<int>(std::min<Index>(ceil_div(quota, period), INT_MAX));
+}
+
+std::byte* map(std::size_t bytes, int flags) {
+  void* pages =
+      mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | flags, -1, 0);
+  return pages == MAP_FAILED ? nullptr : static_cast<std::byte*>(pages);
+}
+
+}  // namespace
+
+void read_caches(Target& target, const std::string& root) {
+  Index threads_per_core = 1;
+  for (int i = 0;; ++i) {
+    const std::string folder = concat(root, "/sys/devices/system/cpu/cpu0/cache/index", i, "/");
+    const Index level = leading_number(read_file(folder + "level"));
+    if (level == 0) return;
+    const std::string size = read_file(folder + "size");
+    const Index bytes = leading_number(size) << (size.find('M') == std::string::npos ? 10 : 20);
+    if (bytes <= 0 || read_file(folder + "type").starts_with("Instruction")) continue;
+    const Index sharers = count_cpus(read_file(folder + "shared_cpu_list"));
+    if (level == 1) {
+      target.l1_bytes = bytes;
+      threads_per_core = sharers;
+    } else if (level == 2) {
+      target.l2_bytes = bytes / ceil_div(sharers, threads_per_core);
+    } else if (level == 3) {
+      target.l3_bytes = bytes;
+    }
+  }
+}
+
+std::optional<int> cpu_quota(const std::string& root) {
+  std::optional<int> tightest;
+  const std::string memberships = read_file(root + "/proc/self/cgroup");
+  for (const std::string_view line : split(memberships, '\n')) {
+    const auto fields = split(line, ':');  // number, controllers (none in version 2), path
+    if (fields.size() < 3) continue;
+    if (!fields[1].empty() && std::ranges::count(split(fields[1], ','), "cpu") == 0) continue;
+    // In a container the path may name folders that are not mounted; its own is then the top one.
+    std::string folder = concat(root, "/sys/fs/cgroup", fields[1].empty() ? "" : "/cpu");
+    const std::string_view path = line.substr(fields[0].size() + fields[1].size() + 2);
+    for (const std::string_view step : split(path, '/')) {
+      folder += concat("/", step);
+      if (const auto quota = quota_in(folder))
+        tightest = std::min(*quota, tightest.value_or(*quota));
+    }
+  }
+  return tightest;
+}
+
+#ifdef __linux__
+
+namespace {
+
+constexpr int kPopulate = MAP_POPULATE;
+
+void advise_huge_pages(std::byte* pages, std::size_t bytes) {
+  madvise(pages, bytes, MADV_HUGEPAGE);
+}
+
+// A caller that is pinned for its own reasons should not drag every worker onto its core.
+cpu_set_t allowed_set() {
+  cpu_set_t allowed{};
+  for (const pid_t thread : {pid_t{0}, getpid()}) {
+    cpu_set_t set{};
+    if (sched_getaffinity(thread, sizeof set, &set) == 0) CPU_OR(&allowed, &allowed, &set);
+  }
+  return allowed;
+}
+
+void futex(std::atomic<std::uint32_t>& word, int operation, std::uint32_t value) {
+  syscall(SYS_futex, &word, operation, value, nullptr, nullptr, 0);
+}
+
+}  // namespace
+
+int allowed_cpus() {
+  const cpu_set_t allowed = allowed_set();
+  const int count = CPU_COUNT(&allowed);
+  return count > 0 ? count : static_cast<int>(std::thread::hardware_concurrency());
+}
+
+int current_cpu() {
+  return sched_getcpu();
+}
+
+void keep_off_cpu(std::thread::native_handle_type thread, int cpu) {
+  cpu_set_t allowed = allowed_set();
+  if (cpu >= 0 && CPU_COUNT(&allowed) > 1) CPU_CLR(static_cast<std::size_t>(cpu), &allowed);
+  pthread_setaffinity_np(thread, sizeof allowed, &allowed);  // a refusal costs only speed
+}
+
+void sleep_while_equal(std::atomic<std::uint32_t>& word, std::uint32_t value) {
+  futex(word, FUTEX_WAIT_PRIVATE, value);
+}
+
+void wake_sleepers(std::atomic<std::uint32_t>& word) {
+  futex(word, FUTEX_WAKE_PRIVATE, INT_MAX);
+}
+
+#else
+
+namespace {
+
+constexpr int kPopulate = 0;
+
+void advise_huge_pages(std::byte* /*pages*/, std::size_t /*bytes*/) {}
+
+}  // namespace
+
+int allowed_cpus() {
+  return static_cast<int>(std::thread::hardware_concurrency());
+}
+
+int current_cpu() {
+  return -1;
+}
+
+void keep_off_cpu(std::thread::native_handle_type /*thread*/, int /*cpu*/) {}
+
+void sleep_while_equal(std::atomic<std::uint32_t>& word, std::uint32_t value) {
+  word.wait(value);
+}
+
+void wake_sleepers(std::atomic<std::uint32_t>& word) {
+  word.notify_all();
+}
+
+#endif
+
+bool call_in_forked_child(void (*handler)()) {
+  return pthread_atfork(nullptr, nullptr, handler) == 0;
+}
+
+std::byte* map_pages(std::size_t bytes) {
+  return map(bytes, kPopulate);
+}
+
+std::byte* map_huge_pages(std::size_t bytes) {
+  const auto page = static_cast<std::size_t>(sysconf(_SC_PAGESIZE));
+  const std::size_t kept = (bytes + page - 1) / page * page;
+  std::byte* const mapped = map(kept + kHugePage, 0);
+  if (mapped == nullptr) return nullptr;
+  const std::size_t skipped = -std::bit_cast<std::uintptr_t>(mapped) % kHugePage;
+  if (skipped > 0) munmap(mapped, skipped);
+  munmap(mapped + skipped + kept, kHugePage - skipped);
+  advise_huge_pages(mapped + skipped, kept);
+  return mapped + skipped;
+}
+
+void unmap_pages(std::byte* pages, std::size_t bytes) {
+  munmap(pages, bytes);
+}
+
+bool make_executable(std::byte* pages, std::size_t bytes) {
+  return mprotect(pages, bytes, PROT_READ | PROT_EXEC) == 0;
+}
+
+}  // namespace faltung::detail::os

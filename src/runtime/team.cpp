@@ -1,0 +1,91 @@
+#include "runtime/team.hpp"
+
+#include <atomic>
+#include <memory>
+
+#include "faltung/plan.hpp"
+#include "runtime/pool.hpp"
+
+namespace faltung::detail {
+namespace {
+
+// Prefetchers run on to the end of a page, so threads that share one take lines from each other.
+constexpr Index kPage = 4096;
+
+// The tasks of one lane. Taking a ticket earns one task: the owner's next from the front, or a
+// thief's from the back.
+struct alignas(kAlignment) Share {
+  explicit Share(Range tasks) : tickets(tasks.size()), end(tasks.end), begin(tasks.begin) {}
+
+  bool take_ticket() {
+    return tickets.load(std::memory_order_relaxed) > 0 &&
+           tickets.fetch_sub(1, std::memory_order_relaxed) > 0;
+  }
+
+  std::atomic<Index> tickets;
+  std::atomic<Index> end;
+  Index begin;
+  std::array<std::byte, kAlignment> gap{};  // x86 fetches cache lines in pairs
+};
+
+// The team's memory holds the shares, then each thread's scratch after a page's gap.
+Index scratch_offset(const TeamSpec& spec, Index slot) {
+  if (spec.threads == 1) return 0;
+  const Index shares = spec.threads * Index{sizeof(Share)};
+  if (spec.scratch == 0) return shares;
+  return round_up(shares, kPage) + kPage + slot * (round_up(spec.scratch, kPage) + kPage);
+}
+
+// One call of for_each on several threads.
+struct Job {
+  const TeamSpec* spec;
+  std::byte* memory;
+  Share* shares;
+  int lanes;
+  Team::Task task;
+
+  // Returns only when every task has been taken.
+  void work(int lane, int slot) const {
+    const FloatMode mode(spec->subnormals);
+    std::byte* const scratch = memory + scratch_offset(*spec, slot);
+    Share& own = shares[lane];
+    for (Index next = own.begin; own.take_ticket(); ++next) task(next, scratch);
+    for (int i = 1; i < lanes; ++i) {
+      Share& other = shares[(lane + i) % lanes];
+      while (other.take_ticket()) {
+        task(other.end.fetch_sub(1, std::memory_order_relaxed) - 1, scratch);
+      }
+    }
+  }
+};
+
+// Scratch goes with the worker, in whose cache it is. A team that uses only part of an executor has
+// too few blocks for that, and goes by lane.
+void run_lent_lane(void* context, Index index, int worker) {
+  const Job& job = *static_cast<const Job*>(context);
+  const auto lane = static_cast<int>(index);
+  job.work(lane, job.spec->whole_executor ? worker : lane);
+}
+
+}  // namespace
+
+Index TeamSpec::bytes() const {
+  return scratch_offset(*this, threads - 1) + round_up(scratch, Index{kAlignment});
+}
+
+void ThreadTeam::for_each(Index count, Task task) {
+  const auto lanes = static_cast<int>(std::min<Index>(spec_.threads, count));
+  if (lanes > 1) {
+    Job job{&spec_, memory_, static_cast<Share*>(static_cast<void*>(memory_)), lanes, task};
+    for (int i = 0; i < lanes; ++i) std::construct_at(job.shares + i, even_piece(count, lanes, i));
+    if (spec_.executor != nullptr) {
+      spec_.executor->parallel_for(lanes, run_lent_lane, &job);
+      return;
+    }
+    if (try_run_on_pool(lanes, [&job](int lane) { job.work(lane, lane); })) return;
+  }
+  std::byte* const scratch = memory_ + scratch_offset(spec_, 0);
+  for (Index i = 0; i < count; ++i) task(i, scratch);
+}
+
+}  // namespace faltung::detail

@@ -1,0 +1,40 @@
+#pragma once
+
+#include <cstddef>
+
+#include "core/solver.hpp"
+#include "faltung/executor.hpp"
+#include "runtime/float_mode.hpp"
+
+namespace faltung::detail {
+
+// Who runs a plan's tasks, and with what.
+struct TeamSpec {
+  int threads = 1;
+  Executor* executor = nullptr;  // the built-in pool if null
+  bool whole_executor = false;   // the executor has exactly `threads` workers
+  Subnormals subnormals = Subnormals::keep;
+  Index scratch = 0;  // bytes per thread
+
+  // The memory that a ThreadTeam needs: a multiple of kAlignment.
+  Index bytes() const;
+};
+
+// Deals each thread a contiguous share of the tasks, the same on every call, so that it finds in
+// its cache what it wrote in the previous layer. A thread that finishes takes tasks from the far
+// ends of the other shares. The thread that makes the team is in its floating-point mode while it
+// lives.
+class ThreadTeam final : public Team {
+ public:
+  ThreadTeam(const TeamSpec& spec, std::byte* memory)
+      : spec_(spec), memory_(memory), mode_(spec.subnormals) {}
+
+  void for_each(Index count, Task task) override;
+
+ private:
+  TeamSpec spec_;
+  std::byte* memory_;
+  FloatMode mode_;
+};
+
+}  // namespace faltung::detail
