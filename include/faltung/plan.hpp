@@ -12,9 +12,12 @@
 
 namespace faltung {
 
+class Plan;
+
 namespace detail {
 struct PlanState;
-}
+const PlanState& state_of(const Plan& plan);
+}  // namespace detail
 
 // Memory lent to a plan must start at a multiple of this.
 inline constexpr std::size_t kAlignment = 64;
@@ -43,6 +46,7 @@ class Plan {
   // The packing goes into `memory` if that is given, which must then outlive `weights`.
   void prepare(const Weights& weights, std::span<std::byte> memory = {}) const;
 
+  // Multiples of kAlignment. With `constant_weights` off, the packing is part of the workspace.
   std::size_t packed_bytes() const;
   std::size_t workspace_bytes() const;
 
@@ -53,6 +57,8 @@ class Plan {
   std::string explain() const;
 
  private:
+  friend const detail::PlanState& detail::state_of(const Plan& plan);
+
   std::shared_ptr<const detail::PlanState> state_;
 };
 

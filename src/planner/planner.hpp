@@ -20,7 +20,13 @@ struct Bid {
 
 // Validates, then asks each solver that `options.algorithm` admits. The reference is admitted only
 // by name.
-std::vector<Bid> survey(const Problem& problem, const Options& options);
+std::vector<Bid> survey(const Problem& problem, const Options& options,
+                        std::span<const Solver> list = solvers());
+
+// A plan that runs the cheapest candidate; of equals, the first. `list` must outlive it. Throws
+// Unsupported, with each solver's reason, if there is none.
+Plan make_cheapest_plan(const Problem& problem, const Options& options,
+                        std::span<const Solver> list = solvers());
 
 // A plan that runs this candidate of survey(problem, options), cheapest or not.
 Plan make_plan(const Problem& problem, const Options& options, const Solver& solver,

@@ -1,0 +1,42 @@
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <memory>
+#include <mutex>
+#include <string>
+#include <string_view>
+
+#include "runtime/buffer.hpp"
+
+namespace faltung::detail {
+
+// Weights as one routine wants them.
+struct Packing {
+  std::string key;
+  Buffer own;  // empty if the memory is lent
+  std::byte* data = nullptr;
+};
+
+// The packings used most recently. One that is dropped lives on until the runs that hold it end.
+class PackingCache {
+ public:
+  // Enough for a forward and a backward plan, each with two solvers as the image size varies.
+  static constexpr std::size_t kCapacity = 4;
+
+  // Null if absent. Allocates nothing.
+  std::shared_ptr<const Packing> find(std::string_view key);
+
+  // Replaces the packing with the same key, or else the one least recently used.
+  void insert(std::shared_ptr<const Packing> packing);
+
+ private:
+  using Entries = std::array<std::shared_ptr<const Packing>, kCapacity>;
+
+  Entries::iterator locate(std::string_view key);
+
+  std::mutex mutex_;
+  Entries entries_;  // the most recent first
+};
+
+}  // namespace faltung::detail

@@ -1,0 +1,104 @@
+#include "planner/survey.hpp"
+
+#include "core/require.hpp"
+#include "runtime/float_mode.hpp"
+#include "runtime/machine.hpp"
+#include "runtime/pool.hpp"
+
+namespace faltung::detail {
+namespace {
+
+// Rewrites may nest (a gradient, its phases, a change of type), but one that leads back to its own
+// problem must end.
+constexpr int kMaxRewrites = 4;
+
+bool admits(const Options& options, Algorithm family) {
+  if (options.algorithm == Algorithm::reference || family == Algorithm::reference) {
+    return options.algorithm == family;
+  }
+  if (family == Algorithm::winograd && options.math == Math::strict) return false;
+  return options.algorithm == Algorithm::automatic || family == Algorithm::automatic ||
+         family == options.algorithm;
+}
+
+std::vector<Bid> ask(const Conv& conv, const Options& options, std::span<const Solver> list,
+                     int depth) {
+  const auto plan_smaller = [&](const Conv& smaller) -> Offer {
+    if (depth == kMaxRewrites) return Offer::refuse("the problem is rewritten too many times");
+    const std::vector<Bid> bids = ask(smaller, options, list, depth + 1);
+    const std::optional<Choice> choice = cheapest(bids);
+    if (!choice) return Offer::refuse(refusals(bids));
+    Offer offer{.candidates = {*choice->candidate}};
+    offer.candidates[0].variant = label(*choice->solver, *choice->candidate);
+    offer.candidates[0].family = choice->family();
+    return offer;
+  };
+  const Context context{.target = target_for(options.isa),
+                        .math = options.math,
+                        .constant_weights = options.constant_weights,
+                        .plan = plan_smaller};
+  std::vector<Bid> bids;
+  for (const Solver& solver : list) {
+    if (!admits(options, solver.family)) continue;
+    Offer offer = solver.offer(conv, context);
+    std::erase_if(offer.candidates, [&](const Candidate& candidate) {
+      return candidate.family && !admits(options, *candidate.family);
+    });
+    if (offer.candidates.empty() && offer.refusal.empty()) {
+      offer.refusal = "has no candidate that the options admit";
+    }
+    bids.push_back({&solver, std::move(offer)});
+  }
+  return bids;
+}
+
+}  // namespace
+
+void check_options(const Options& options) {
+  require_enumerator("algorithm", options.algorithm);
+  require_enumerator("math", options.math);
+  require_enumerator("device", options.device);
+  if (options.isa) require_enumerator("isa", *options.isa);
+  require_between("threads", options.threads, 0, kMaxThreads);
+  if (options.algorithm == Algorithm::winograd && options.math == Math::strict) {
+    reject("algorithm is winograd, but math is strict; Winograd needs math fast");
+  }
+  if (options.device != Device::cpu) {
+    throw Unsupported(concat("device is ", name_of(options.device), "; this build has only cpu"));
+  }
+}
+
+std::vector<Bid> survey(const Problem& problem, const Options& options,
+                        std::span<const Solver> list) {
+  const FloatMode mode(Subnormals::keep);  // costs must not depend on the caller's rounding
+  problem.validate();
+  check_options(options);
+  // A choice made for one sample fixes the order of its sums, whatever the batch.
+  Problem costed = problem;
+  if (options.math == Math::strict || problem.batch == 0) costed.batch = 1;
+  return ask(lower(costed), options, list, 0);
+}
+
+std::optional<Choice> cheapest(std::span<const Bid> bids) {
+  std::optional<Choice> best;
+  for (const Bid& bid : bids) {
+    for (const Candidate& candidate : bid.offer.candidates) {
+      if (!best || candidate.cycles < best->candidate->cycles) best = {bid.solver, &candidate};
+    }
+  }
+  return best;
+}
+
+std::string refusals(std::span<const Bid> bids) {
+  std::string text;
+  for (const Bid& bid : bids) {
+    text += concat(text.empty() ? "" : "; ", bid.solver->name, ": ", bid.offer.refusal);
+  }
+  return text.empty() ? "this build has no such solver" : text;
+}
+
+std::string label(const Solver& solver, const Candidate& candidate) {
+  return concat(solver.name, candidate.variant.empty() ? "" : "/", candidate.variant);
+}
+
+}  // namespace faltung::detail
