@@ -1,0 +1,8 @@
+faltung_add_test(conformance_test
+  accuracy_test.cpp
+  coverage_test.cpp
+  memory_test.cpp
+  repeatability_test.cpp
+  results_test.cpp
+  samples.cpp)
+target_link_libraries(conformance_test PRIVATE faltung_test_support)

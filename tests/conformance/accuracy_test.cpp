@@ -1,0 +1,72 @@
+// The promises about rounding, and about values that are not ordinary numbers.
+
+#include "conformance/samples.hpp"
+#include "support/random_problem.hpp"
+#include "support/solver_test.hpp"
+
+namespace faltung::test {
+namespace {
+
+class Accuracy : public SolverTest {
+ protected:
+  // Without a bias, which would hide the error of the sum.
+  void check_sum(const Problem& problem, Data data) {
+    if (candidates(problem, options_for({})).empty()) return;
+    Random random = random_for(problem);
+    Values values = draw_values(random, problem, data);
+    if (problem.pass != Pass::grad_weight) values.bias.clear();
+    Trial trial(problem, values);
+    check(trial, data);
+  }
+
+  void check_long_sums(Data data) {
+    for (const Problem& problem : long_sums()) check_sum(problem, data);
+    for (const Problem& problem : typical_layers()) {
+      for (const Pass pass : kPasses) {
+        check_sum(with_kind(problem, {pass}), data);
+        check_sum(with_kind(problem, {pass, DType::f64, DType::f64, DType::f64}), data);
+      }
+    }
+    // The gradients sum over other dimensions.
+    check_sum(Problem::parse("mb1_ic16oc1024_ih8kh3ph1 pass=grad_input"), data);
+    check_sum(Problem::parse("mb8_ic4oc4_ih100kh3ph1 pass=grad_weight"), data);
+    check_sum(Problem::parse("g4mb8_ic4oc4_ih100kh3ph1 pass=grad_weight"), data);
+  }
+};
+
+TEST_P(Accuracy, ZeroMeanData) {
+  check_long_sums(Data::zero_mean);
+}
+
+TEST_P(Accuracy, PostReluData) {
+  check_long_sums(Data::post_relu);
+}
+
+TEST_P(Accuracy, LargeMeanData) {
+  check_long_sums(Data::large_mean);
+}
+
+TEST_P(Accuracy, ConstantData) {
+  check_long_sums(Data::constant);
+}
+
+TEST_P(Accuracy, NanAndInfinityStayInTheirWindowAndGroup) {
+  for (Problem problem : typical_layers()) {
+    for (const Pass pass : kPasses) {
+      problem.pass = pass;
+      check(problem, Data::non_finite);
+    }
+  }
+  for (const Problem& problem : random_problems(test_seed() + 1, problem_count(0.25))) {
+    check(problem, Data::non_finite);
+  }
+}
+
+TEST_P(Accuracy, StrictMathKeepsSubnormals) {
+  for (const Problem& problem : typical_layers()) check(problem, Data::subnormal, Math::strict);
+}
+
+FALTUNG_TEST_EVERY_SOLVER(Accuracy);
+
+}  // namespace
+}  // namespace faltung::test

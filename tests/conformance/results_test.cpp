@@ -1,0 +1,131 @@
+// Every candidate of every solver gives the reference's result.
+
+#include <cstdlib>
+
+#include "conformance/samples.hpp"
+#include "support/random_problem.hpp"
+#include "support/solver_test.hpp"
+
+namespace faltung::test {
+namespace {
+
+class Results : public SolverTest {
+ protected:
+  void check_random(const Kind& kind, Index count) {
+    for (const Problem& problem : random_problems(test_seed(), count, kind)) check(problem);
+  }
+
+  void check_every_pass(Problem problem) {
+    for (const Pass pass : kPasses) {
+      problem.pass = pass;
+      check(problem);
+    }
+  }
+};
+
+TEST_P(Results, TypicalLayersOfEveryKind) {
+  for (const Problem& problem : typical_layers()) {
+    for (const Kind& kind : kinds()) check(with_kind(problem, kind));
+  }
+}
+
+TEST_P(Results, OddLayers) {
+  for (const Problem& problem : odd_layers()) check_every_pass(problem);
+}
+
+TEST_P(Results, LargeLayers) {
+  if (GetParam().solver->family == Algorithm::reference) GTEST_SKIP() << "it has no cache blocks";
+  for (Problem problem : large_layers()) {
+    check_every_pass(problem);
+    // A sum that is cut into blocks must still get its epilogue once, and in place.
+    problem.activation = Activation::leaky_relu(0.5);
+    problem.residual = Dims{};
+    check(problem, Handover{.in_place = true});
+  }
+}
+
+TEST_P(Results, EveryChannelCount) {
+  for (Index channels = 1; channels <= 150; ++channels) {
+    const Index few = 4 - channels % 3;
+    const Dims in{1, channels, 3, 7};
+    for (const Problem& problem :
+         {Problem::conv(in, {few, channels, 1, 3}, {.padding = {0, 1}}),
+          Problem::conv({1, few, 3, 7}, {channels, few, 3, 3}, {.padding = 1}),
+          Problem::conv(in, {channels, 1, 3, 3}, {.padding = 1, .groups = channels})}) {
+      for (const Problem& placed : in_every_layout(problem)) check(placed);
+    }
+  }
+}
+
+TEST_P(Results, EveryWidth) {
+  for (Index width = 1; width <= 100; ++width) {
+    for (const Problem& problem :
+         {Problem::conv({1, 4, 2, width}, {20, 4, 3, 3}, {.padding = 1}),
+          Problem::conv({1, 2, 3, width}, {1, 2, 3, 3}, {.padding = 1}),
+          Problem::conv({1, 12, 2, width}, {12, 1, 3, 3}, {.padding = 1, .groups = 12})}) {
+      for (const Problem& placed : in_every_layout(problem)) check(placed);
+    }
+  }
+}
+
+TEST_P(Results, EveryPaddingMode) {
+  using enum PaddingMode;
+  for (Problem problem : typical_layers()) {
+    // Cropped at one end, and wider than the input at the other.
+    Problem extreme = problem;
+    extreme.axes.back().pad_begin = -2;
+    extreme.axes.back().pad_end = 2 * extreme.axes.back().size + 1;
+    extreme.flip = true;
+    for (const PaddingMode mode : {zeros, constant, reflect, replicate, circular, symmetric}) {
+      problem.padding_mode = extreme.padding_mode = mode;
+      problem.pad_value = extreme.pad_value = mode == constant ? -3 : 0;
+      check_every_pass(problem);
+      check_every_pass(extreme);
+    }
+  }
+}
+
+TEST_P(Results, EveryActivation) {
+  using enum Activation::Kind;
+  for (Problem problem : typical_layers()) {
+    for (const Activation& activation :
+         {Activation{relu}, Activation{relu6}, Activation::clamp(-7, 2.5),
+          Activation::leaky_relu(0.1), Activation{sigmoid}, Activation{tanh}, Activation{silu},
+          Activation{gelu}, Activation{hardswish}}) {
+      problem.activation = activation;
+      check(problem);
+    }
+    // Real data reaches between the whole numbers, and strict math keeps its sums near exact.
+    for (const Activation::Kind kind : {sigmoid, tanh, silu, gelu, hardswish}) {
+      problem.activation = {kind};
+      check(problem, Data::zero_mean, Math::strict);
+    }
+  }
+}
+
+TEST_P(Results, RandomF32Forward) {
+  check_random(Kind{}, problem_count());
+}
+
+TEST_P(Results, RandomF32Gradients) {
+  check_random(Kind{Pass::grad_input}, problem_count(0.25));
+  check_random(Kind{Pass::grad_weight}, problem_count(0.25));
+}
+
+TEST_P(Results, RandomOtherTypes) {
+  for (const Kind& kind : kinds()) {
+    if (kind != Kind{kind.pass}) check_random(kind, problem_count(0.025));
+  }
+}
+
+TEST_P(Results, Replay) {
+  const char* text = std::getenv("FALTUNG_TEST_REPLAY");
+  if (text == nullptr) GTEST_SKIP() << "FALTUNG_TEST_REPLAY names no problem";
+  for (const Data data : {Data::small_integers, Data::non_finite})
+    check(Problem::parse(text), data);
+}
+
+FALTUNG_TEST_EVERY_SOLVER(Results);
+
+}  // namespace
+}  // namespace faltung::test

@@ -1,0 +1,34 @@
+// When a result counts as right.
+#pragma once
+
+#include <gtest/gtest.h>
+
+#include <optional>
+
+#include "support/trial.hpp"
+
+namespace faltung::test {
+
+// Judges results against the reference: exactly where the data makes that possible, and otherwise
+// by the accuracy promise.
+class Judge {
+ public:
+  Judge(const Trial& trial, Data data);
+
+  // `family` is that of the plan which gave the result.
+  testing::AssertionResult operator()(const Elements& result, Algorithm family);
+
+ private:
+  double allowed_error(bool exact_sums);
+  double magnitude();
+
+  const Trial& trial_;
+  Data data_;
+  Elements expected_;
+  std::optional<double> magnitude_;
+};
+
+testing::AssertionResult same_bits(const Problem& problem, const Elements& result,
+                                   const Elements& expected);
+
+}  // namespace faltung::test
