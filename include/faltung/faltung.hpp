@@ -1,6 +1,7 @@
 // The whole C++ interface.
 #pragma once
 
+#include "faltung/columns.hpp"
 #include "faltung/error.hpp"
 #include "faltung/executor.hpp"
 #include "faltung/options.hpp"

@@ -1,6 +1,8 @@
 target_sources(faltung PRIVATE
   arguments.cpp
+  columns.cpp
   explain.cpp
+  matrix_format.cpp
   packing_cache.cpp
   plan.cpp
   planner.cpp

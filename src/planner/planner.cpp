@@ -10,19 +10,6 @@
 namespace faltung::detail {
 namespace {
 
-TeamSpec team_for(const Options& options, Algorithm family) {
-  Executor* const executor = options.executor.get();
-  const int available = executor != nullptr ? executor->workers() : machine().cores;
-  require_between("the executor's number of workers", available, 1);
-  int threads = options.threads > 0 ? options.threads : std::min(available, kMaxThreads);
-  if (executor != nullptr) threads = std::min(threads, available);
-  const bool flush = options.math == Math::fast && family != Algorithm::reference;
-  return {.threads = threads,
-          .executor = executor,
-          .whole_executor = executor != nullptr && threads == available,
-          .subnormals = flush ? Subnormals::flush : Subnormals::keep};
-}
-
 // The routine vouches for its format given the same Filter. The rest of the key is what else can
 // differ between two plans that are run with one Weights object.
 std::string packing_key(const PlanState& state) {
@@ -66,6 +53,19 @@ Plan assemble(const Problem& problem, const Options& options, const Choice& choi
 }
 
 }  // namespace
+
+TeamSpec team_for(const Options& options, Algorithm family) {
+  Executor* const executor = options.executor.get();
+  const int available = executor != nullptr ? executor->workers() : machine().cores;
+  require_between("the executor's number of workers", available, 1);
+  int threads = options.threads > 0 ? options.threads : std::min(available, kMaxThreads);
+  if (executor != nullptr) threads = std::min(threads, available);
+  const bool flush = options.math == Math::fast && family != Algorithm::reference;
+  return {.threads = threads,
+          .executor = executor,
+          .whole_executor = executor != nullptr && threads == available,
+          .subnormals = flush ? Subnormals::flush : Subnormals::keep};
+}
 
 Plan make_plan(const Problem& problem, const Options& options, const Solver& solver,
                const Candidate& candidate) {

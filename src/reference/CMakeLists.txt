@@ -1,4 +1,5 @@
 target_sources(faltung PRIVATE
+  columns.cpp
   epilogue.cpp
   forward.cpp
   grad_input.cpp

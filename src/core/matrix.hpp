@@ -1,0 +1,36 @@
+// Valid calls of im2col, col2im and pack_weights, as those who carry them out see them.
+#pragma once
+
+#include "core/conv.hpp"
+#include "core/filter.hpp"
+
+namespace faltung::detail {
+
+// Where the elements of columns or packed weights lie, whatever their order.
+struct Matrix {
+  Addressing addressing;  // its last two axes are the tap and the position
+  Index elements = 0;     // with the zeros that alignment adds
+
+  // `outer` is the sample, or the output channel of weights, whose only position is 0.
+  Index offset(Index outer, Index c, Index tap, Index position) const {
+    return addressing.offset(outer, c, {0, tap, position});
+  }
+};
+
+struct Unfolding {
+  Conv conv;  // only the geometry and x count
+  bool flip = false;
+  Range positions;
+  double fill = 0;  // what zero or constant padding reads as
+  Matrix matrix;
+};
+
+struct WeightPacking {
+  Filter filter;  // as one group
+  Index out = 1;
+  Index in = 1;
+  Index3 kernel = {};
+  Matrix matrix;
+};
+
+}  // namespace faltung::detail
