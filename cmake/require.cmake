@@ -9,20 +9,24 @@ function(faltung_require name)
       URL https://github.com/herumi/xbyak/archive/refs/tags/v6.68.tar.gz)
   elseif(name STREQUAL "highway")
     _faltung_provide(highway TARGET faltung::highway HEADER hwy/highway.h DEBIAN libhwy-dev
-      URL https://github.com/google/highway/archive/refs/tags/1.0.3.tar.gz)
+      URL https://github.com/google/highway/archive/refs/tags/1.0.3.tar.gz
+      SHA256 566fc77315878473d9a6bd815f7de78c73734acdcb745c3dde8579560ac5440e)
   elseif(name STREQUAL "cli11")
     _faltung_provide(cli11 TARGET CLI11::CLI11 PACKAGE CLI11 2.1 DEBIAN libcli11-dev
       URL https://github.com/CLIUtils/CLI11/archive/refs/tags/v2.1.2.tar.gz)
   elseif(name STREQUAL "json")
     _faltung_provide(json TARGET nlohmann_json::nlohmann_json PACKAGE nlohmann_json 3.11
       DEBIAN nlohmann-json3-dev
-      URL https://github.com/nlohmann/json/archive/refs/tags/v3.11.2.tar.gz)
+      URL https://github.com/nlohmann/json/archive/refs/tags/v3.11.2.tar.gz
+      SHA256 d69f9deb6a75e2580465c6c4c5111b89c4dc2fa94e3a85fcd2ffcd9a143d9273)
   elseif(name STREQUAL "fmt")
     _faltung_provide(fmt TARGET fmt::fmt PACKAGE fmt 9 DEBIAN libfmt-dev
       URL https://github.com/fmtlib/fmt/archive/refs/tags/9.1.0.tar.gz)
   elseif(name STREQUAL "gtest")
     _faltung_provide(gtest TARGET GTest::gmock PACKAGE GTest 1.12 DEBIAN libgtest-dev libgmock-dev
-      URL https://github.com/google/googletest/archive/refs/tags/release-1.12.1.tar.gz)
+      SOURCES /usr/src/googletest
+      URL https://github.com/google/googletest/archive/refs/tags/release-1.12.1.tar.gz
+      SHA256 81964fe578e9bd7c94dfdb09c8e4d6e6759e19967e397dbea48d1c10e45d0df2)
   elseif(name STREQUAL "rapidcheck")
     _faltung_provide(rapidcheck TARGET rapidcheck PACKAGE rapidcheck DEBIAN librapidcheck-dev
       URL https://github.com/emil-e/rapidcheck/archive/ff6af6fc683159deb51c543b065eba14dfcf329b.tar.gz)
@@ -33,8 +37,9 @@ function(faltung_require name)
 endfunction()
 
 # Defines TARGET, either from the headers around HEADER alone or from the CMake package PACKAGE.
+# SOURCES is where the system may keep a copy to build, which a cross build needs.
 function(_faltung_provide name)
-  cmake_parse_arguments(PARSE_ARGV 1 arg "" "TARGET;HEADER;URL;SHA256" "PACKAGE;DEBIAN")
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "TARGET;HEADER;SOURCES;URL;SHA256" "PACKAGE;DEBIAN")
   if(TARGET ${arg_TARGET})
     return()
   endif()
@@ -51,9 +56,13 @@ function(_faltung_provide name)
     target_include_directories(${arg_TARGET} INTERFACE ${folder})
   else()
     find_package(${arg_PACKAGE} CONFIG QUIET GLOBAL)
-    if(NOT TARGET ${arg_TARGET})
-      faltung_download(${name} folder ${release})
-      add_subdirectory(${folder} ${folder}-build EXCLUDE_FROM_ALL SYSTEM)
+    if(TARGET ${arg_TARGET})
+      return()
     endif()
+    set(folder ${arg_SOURCES})
+    if(NOT EXISTS "${folder}")
+      faltung_download(${name} folder ${release})
+    endif()
+    add_subdirectory(${folder} ${PROJECT_BINARY_DIR}/packages/${name} EXCLUDE_FROM_ALL SYSTEM)
   endif()
 endfunction()
