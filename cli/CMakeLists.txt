@@ -1,0 +1,56 @@
+faltung_require(cli11)
+faltung_require(json)
+faltung_require(fmt)
+
+# The built-in workloads, as initialisers of {name, text}.
+file(GLOB workload_files CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/workloads/*.txt)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${workload_files})
+set(workloads "")
+foreach(path IN LISTS workload_files)
+  cmake_path(GET path STEM name)
+  file(READ ${path} text)
+  string(APPEND workloads "Builtin{\"${name}\", R\"workload(${text})workload\"},\n")
+endforeach()
+file(CONFIGURE OUTPUT generated/workloads.inc CONTENT "@workloads@" @ONLY)
+
+# What the program shares with the benchmarks.
+add_library(faltung_harness STATIC
+  io/command_line.cpp
+  io/output_file.cpp
+  io/npy.cpp
+  io/npy_header.cpp
+  io/progress.cpp
+  io/report.cpp
+  io/tensor.cpp
+  io/text.cpp
+  io/verbose_log.cpp
+  io/workload.cpp
+  harness/call.cpp
+  harness/expectation.cpp
+  harness/limits.cpp
+  harness/network.cpp
+  harness/probes.cpp
+  harness/settings.cpp
+  harness/timing.cpp)
+target_include_directories(faltung_harness PUBLIC . PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/generated)
+target_link_libraries(faltung_harness
+  PUBLIC faltung::internal fmt::fmt
+  PRIVATE CLI11::CLI11 nlohmann_json::nlohmann_json)
+# Optimising these two would take longer than all the time it could ever save.
+set_source_files_properties(io/command_line.cpp io/report.cpp PROPERTIES COMPILE_OPTIONS -O0)
+
+add_executable(faltung_cli
+  main.cpp
+  commands/bench.cpp
+  commands/check.cpp
+  commands/explain.cpp
+  commands/info.cpp
+  commands/run.cpp
+  commands/run_flags.cpp)
+target_link_libraries(faltung_cli PRIVATE faltung_harness)
+set_target_properties(faltung_cli PROPERTIES
+  OUTPUT_NAME faltung RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+
+add_library(faltung_peak_stand_in STATIC peak_stand_in.cpp)
+target_link_libraries(faltung_peak_stand_in PRIVATE faltung::settings)
+target_link_libraries(faltung_cli PRIVATE faltung faltung_peak_stand_in)

@@ -1,0 +1,75 @@
+// faltung info: this build and this machine.
+
+#include <fmt/core.h>
+
+#include <memory>
+
+#include "commands/commands.hpp"
+#include "io/report.hpp"
+#include "io/text.hpp"
+#include "io/workload.hpp"
+#include "planner/planner.hpp"
+#include "runtime/machine.hpp"
+
+namespace faltung::cli {
+namespace {
+
+using detail::name_of;
+
+std::vector<std::string_view> solver_names() {
+  std::vector<std::string_view> names;
+  for (const detail::Solver& solver : detail::solvers()) names.push_back(solver.name);
+  return names;
+}
+
+Records named(const std::vector<std::string_view>& names) {
+  Records records;
+  for (const std::string_view name : names) records.push_back({{"name", std::string(name)}});
+  return records;
+}
+
+int run(bool json) {
+  const detail::Machine& machine = detail::machine();
+  const detail::Target& target = machine.target;
+  if (json) {
+    print_json({{"version", FALTUNG_VERSION},
+                {"processor", machine.processor},
+                {"cores", Index{machine.cores}},
+                {"processor_isa", std::string(name_of(machine.processor_isa))},
+                {"isa", std::string(name_of(target.isa))},
+                {"executable_memory", machine.executable_memory},
+                {"l1_bytes", target.l1_bytes},
+                {"l2_bytes", target.l2_bytes},
+                {"l3_bytes", target.l3_bytes},
+                {"gpus", Records{}},
+                {"solvers", named(solver_names())},
+                {"workloads", named(builtin_workloads())}});
+    return 0;
+  }
+  const auto line = [](std::string_view topic, std::string_view text) {
+    fmt::print("{:11}{}\n", topic, printable(text));
+  };
+  line("version", FALTUNG_VERSION);
+  line("processor", fmt::format("{} ({})", machine.processor, name_of(machine.processor_isa)));
+  line("cores", fmt::format("{} that this process may use", machine.cores));
+  line("kernels", target.isa != Isa::portable ? fmt::format("generated for {}", name_of(target.isa))
+                  : machine.executable_memory ? "portable"
+                                              : "portable: the system refuses executable memory");
+  line("caches", fmt::format("L1 {} KiB and L2 {} KiB a core, L3 {} KiB", target.l1_bytes >> 10,
+                             target.l2_bytes >> 10, target.l3_bytes >> 10));
+  line("GPUs", "none: this build has no GPU back end");
+  line("solvers", join(solver_names(), ", "));
+  line("workloads", join(builtin_workloads(), ", "));
+  return 0;
+}
+
+}  // namespace
+
+void add_info(Command& program) {
+  Command command = program.subcommand("info", "Show the version, processor, caches and GPUs");
+  const auto json = std::make_shared<bool>(false);
+  command.flag("--json", "Print JSON", *json);
+  command.action([json] { return run(*json); });
+}
+
+}  // namespace faltung::cli

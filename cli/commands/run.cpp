@@ -1,0 +1,165 @@
+// faltung run: one convolution, from .npy files to a .npy file.
+
+#include <fmt/core.h>
+
+#include <deque>
+#include <memory>
+
+#include "commands/commands.hpp"
+#include "commands/run_flags.hpp"
+#include "harness/call.hpp"
+#include "harness/timing.hpp"
+#include "io/npy.hpp"
+#include "io/progress.hpp"
+#include "io/text.hpp"
+#include "planner/planner.hpp"
+
+namespace faltung::cli {
+namespace {
+
+using detail::name_of;
+using detail::to_string;
+
+// The arrays read so far, and what the user should know about them.
+class Inputs {
+ public:
+  // Absent if `path` is empty.
+  ConstView load(const std::string& flag, const std::string& path, DType type) {
+    if (path.empty()) return {};
+    const Progress progress("reading " + path);
+    const LoadedArray array = with_context(flag + " " + path, [&] { return read_npy(path, type); });
+    if (!array.converted_from.empty()) {
+      notices.push_back(
+          fmt::format("{} holds {}; converted to {}", path, array.converted_from, name_of(type)));
+    }
+    return tensors_.emplace_back(array.tensor).view();
+  }
+
+  std::vector<std::string> notices;
+
+ private:
+  std::vector<Tensor> tensors_;
+};
+
+void require_shape(std::string_view flag, const ConstView& view, const Dims& shape) {
+  if (!view || view.shape == shape) return;
+  throw InvalidArgument(fmt::format("{} has shape {}; for this convolution it must be {}", flag,
+                                    to_string(view.shape), to_string(shape)));
+}
+
+Dims result_shape(const Problem& problem) {
+  switch (problem.pass) {
+    case Pass::grad_input: return problem.x_shape();
+    case Pass::grad_weight: return problem.w_shape();
+    default: return problem.y_shape();
+  }
+}
+
+// Reads the files, and returns the problem that their shapes and the flags describe.
+Problem load(const RunFlags& flags, Inputs& inputs, Call& call) {
+  const Problem& wanted = flags.settings.defaults;
+  const ConstView input = inputs.load("--input", flags.input, wanted.x.type);
+  const ConstView grad_y = inputs.load("--grad-output", flags.grad_output, wanted.y.type);
+  call.taps = inputs.load("--weights", flags.weights, wanted.w.type);
+  call.input = input ? input : grad_y;
+  if (input) call.grad_y = grad_y;
+
+  Geometry geometry = flags.geometry;
+  geometry.layout = wanted.layout;
+  const Dims& x_shape = input ? input.shape : flags.input_shape;
+  const Dims& w_shape = call.taps ? call.taps.shape : flags.weight_shape;
+  Problem problem = flags.transposed ? Problem::conv_transpose(x_shape, w_shape, geometry)
+                                     : Problem::conv(x_shape, w_shape, geometry);
+  if (!flags.transposed) problem.pass = wanted.pass;
+  problem.x = flags.transposed ? wanted.y : wanted.x;  // a transposed convolution reads y
+  problem.y = flags.transposed ? wanted.x : wanted.y;
+  problem.w = wanted.w;
+  problem.compute = wanted.compute;
+  problem.activation = wanted.activation;
+  problem.quantization = wanted.quantization;
+  if (!flags.residual.empty()) problem.residual = Dims{};
+  problem.validate();
+
+  call.residual = inputs.load("--residual", flags.residual, result_type(problem));
+  call.extras = {.bias = inputs.load("--bias", flags.bias, bias_type(problem)),
+                 .scale = inputs.load("--w-scale", flags.w_scale, DType::f32),
+                 .zero_point = inputs.load("--w-zero-point", flags.w_zero_point, wanted.w.type)};
+  require_shape("--grad-output", grad_y, problem.y_shape());
+  require_shape("--residual", call.residual, result_shape(problem));
+  require_shape("--bias", call.extras.bias,
+                {problem.pass == Pass::forward ? problem.out_channels : problem.in_channels});
+  return problem;
+}
+
+struct Output {
+  std::string path;
+  Tensor tensor;
+};
+
+void save(const std::vector<Output>& outputs) {
+  std::deque<OutputFile> files;
+  for (const Output& output : outputs) {
+    const Progress progress("writing " + output.path);
+    write_npy(files.emplace_back(output.path), output.tensor);
+    files.back().close();
+  }
+  for (OutputFile& file : files) file.commit();
+}
+
+int run(const RunFlags& flags) {
+  flags.validate();
+  OutputFile::require_writable(flags.output);
+  if (!flags.grad_bias.empty()) OutputFile::require_writable(flags.grad_bias);
+
+  Inputs inputs;
+  Call call;
+  const Problem problem = load(flags, inputs, call);
+  Options options = flags.settings.options;
+  options.constant_weights = false;  // they serve once, so packing them counts
+  const Plan plan(problem, options);
+
+  std::vector<Output> outputs{{flags.output, Tensor(result_type(problem), result_shape(problem))}};
+  call.output = outputs[0].tensor.view();
+  if (!flags.grad_bias.empty()) {
+    outputs.push_back({flags.grad_bias, Tensor(bias_type(problem), {problem.out_channels})});
+    call.grad_bias = outputs[1].tensor.view();
+  }
+  const double start = now();
+  {
+    const Progress progress("convolving with " + detail::label(plan));
+    cli::bind(plan, call)();
+  }
+  const double ms = (now() - start) * 1e3;
+  save(outputs);
+
+  // Only now, so that a failure is the one line on standard error.
+  if (call.output.type == DType::bf16) {
+    inputs.notices.push_back(flags.output + " holds the bf16 values as float32");
+  }
+  for (const std::string& notice : inputs.notices) {
+    fmt::print(stderr, "faltung: note: {}\n", printable(notice));
+  }
+  if (is_standard_output(flags.output) || is_standard_output(flags.grad_bias)) return 0;
+  if (flags.settings.json) {
+    print_json({{"output", flags.output},
+                {"problem", problem.to_string()},
+                {"algorithm", std::string(name_of(plan.algorithm()))},
+                {"solver", detail::label(plan)},
+                {"ms", ms}});
+  } else {
+    fmt::print("{}: {} {}, by {} in {:.2f} ms\n", printable(flags.output),
+               name_of(call.output.type), to_string(call.output.shape), detail::label(plan), ms);
+  }
+  return 0;
+}
+
+}  // namespace
+
+void add_run(Command& program) {
+  Command command = program.subcommand("run", "Convolve .npy files");
+  const auto flags = std::make_shared<RunFlags>();
+  flags->declare(command);
+  command.action([flags] { return run(*flags); });
+}
+
+}  // namespace faltung::cli

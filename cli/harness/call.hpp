@@ -1,0 +1,36 @@
+// One convolution with its tensors, the same for every pass.
+#pragma once
+
+#include <functional>
+
+#include "faltung/plan.hpp"
+
+namespace faltung::cli {
+
+// What a pass does not use is absent.
+struct Call {
+  ConstView input;   // x, or y in grad_input
+  ConstView grad_y;  // grad_weight
+  ConstView taps;
+  WeightExtras extras;
+  ConstView residual;
+  View output;  // y, x or w
+  View grad_bias;
+};
+
+// The type of what the pass writes.
+DType result_type(const Problem& problem);
+
+// Packs the weights now, and returns what runs the call. The tensors must outlive that.
+std::function<void()> bind(const Plan& plan, const Call& call);
+
+// The type that the programs give a bias or its gradient.
+DType bias_type(const Problem& problem);
+
+// Direct convolution's count, with the padding.
+double multiply_adds(const Problem& problem);
+
+// The size of x, w and y, each of which must cross the memory bus unless it is cached.
+double compulsory_bytes(const Problem& problem);
+
+}  // namespace faltung::cli

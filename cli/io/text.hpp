@@ -1,0 +1,44 @@
+// Text as people write it, and as a terminal can show it.
+#pragma once
+
+#include <limits>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "faltung/error.hpp"
+#include "faltung/view.hpp"
+
+namespace faltung::cli {
+
+// The contents of a text file as UTF-8 with "\n" line ends. Reads UTF-8 and UTF-16, with or without
+// a byte-order mark, and refuses what is not text.
+std::string decode_text(std::string_view bytes);
+
+// Spells out control characters and broken UTF-8 as \xNN.
+std::string printable(std::string_view text);
+
+std::string_view trim(std::string_view text);
+std::string lower_case(std::string_view text);
+std::vector<std::string_view> split(std::string_view text, char separator);
+std::string join(std::span<const std::string_view> parts, std::string_view separator);
+
+// These throw InvalidArgument unless all of `text` is such a number.
+Index parse_integer(std::string_view text, Index low = std::numeric_limits<Index>::min(),
+                    Index high = std::numeric_limits<Index>::max());
+double parse_real(std::string_view text);
+
+// Calls `work`, and puts "context: " before the message of any refusal.
+template <class Work>
+auto with_context(const std::string& context, const Work& work) {
+  try {
+    return work();
+  } catch (const Unsupported& error) {
+    throw Unsupported(context + ": " + error.what());
+  } catch (const Error& error) {
+    throw InvalidArgument(context + ": " + error.what());
+  }
+}
+
+}  // namespace faltung::cli
