@@ -1,0 +1,33 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include <map>
+#include <memory>
+#include <string>
+
+#include "channel.hpp"
+
+namespace faltung::bench {
+
+using Environment = std::map<std::string, std::string>;
+
+// A side in a process of its own. That is stopped between requests, so its idle threads cannot
+// spin while the other side is timed.
+class Process {
+ public:
+  Process(std::string program, const Environment& environment);
+  ~Process();
+  Process(const Process&) = delete;
+  Process& operator=(const Process&) = delete;
+
+  // Throws what the side threw.
+  Json ask(const Json& request);
+
+ private:
+  std::string program_;
+  pid_t pid_ = 0;
+  std::unique_ptr<Channel> channel_;
+};
+
+}  // namespace faltung::bench
