@@ -36,8 +36,6 @@ target_include_directories(faltung_harness PUBLIC . PRIVATE ${CMAKE_CURRENT_BINA
 target_link_libraries(faltung_harness
   PUBLIC faltung::internal fmt::fmt
   PRIVATE CLI11::CLI11 nlohmann_json::nlohmann_json)
-# Optimising these two would take longer than all the time it could ever save.
-set_source_files_properties(io/command_line.cpp io/report.cpp PROPERTIES COMPILE_OPTIONS -O0)
 
 add_executable(faltung_cli
   main.cpp
@@ -50,6 +48,14 @@ add_executable(faltung_cli
 target_link_libraries(faltung_cli PRIVATE faltung_harness)
 set_target_properties(faltung_cli PROPERTIES
   OUTPUT_NAME faltung RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+
+# Nothing here is hot, so it is built for a short wait. Most of that goes to headers and templates
+# that all files share. Debug builds, which the lint reads, keep one command for each file.
+set_source_files_properties(io/command_line.cpp io/report.cpp PROPERTIES COMPILE_OPTIONS -O0)
+if(CMAKE_BUILD_TYPE STREQUAL "Release")
+  set_target_properties(faltung_harness faltung_cli PROPERTIES
+    UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0 COMPILE_OPTIONS -O1)
+endif()
 
 add_library(faltung_peak_stand_in STATIC peak_stand_in.cpp)
 target_link_libraries(faltung_peak_stand_in PRIVATE faltung::settings)

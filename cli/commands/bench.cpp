@@ -15,15 +15,15 @@
 namespace faltung::cli {
 namespace {
 
-constexpr std::array kColumns{Column{"name", "layer"},
-                              Column{"repeats", "times"},
-                              Column{"ms", "ms", 3},
-                              Column{"gflops", "GFLOP/s", 1},
-                              Column{"share_of_peak", "% of peak", 0, 100},
-                              Column{"share_of_limit", "% of limit", 0, 100},
-                              Column{"limit", "limit"},
-                              Column{"solver", "algorithm"},
-                              Column{"check", "check"}};
+constexpr std::array kBenchColumns{Column{"name", "layer"},
+                                   Column{"repeats", "times"},
+                                   Column{"ms", "ms", 3},
+                                   Column{"gflops", "GFLOP/s", 1},
+                                   Column{"share_of_peak", "% of peak", 0, 100},
+                                   Column{"share_of_limit", "% of limit", 0, 100},
+                                   Column{"limit", "limit"},
+                                   Column{"solver", "algorithm"},
+                                   Column{"check", "check"}};
 
 struct Bench {
   Settings settings;
@@ -127,14 +127,14 @@ bool bench_workload(const Workload& workload, const std::vector<Plan>& plans, co
   if (!bench.settings.json) {
     append(rows.emplace_back(Record{{"name", "total"}}), total.record(limits));
     fmt::print("\n{}\n", printable(workload.name));
-    print_table(kColumns, rows);
+    print_table(kBenchColumns, rows);
     fmt::print("Spread between rounds {:.1f}%, steal {:.1f}%.{}\n", total.time.spread() * 100,
                steal.share() * 100, passed ? "" : " SOME RESULTS ARE WRONG.");
   }
   return passed;
 }
 
-int run(const Bench& bench) {
+int run_bench(const Bench& bench) {
   const Settings& settings = bench.settings;
   const std::vector<Workload> workloads = bench.selection.load(settings.defaults);
   std::vector<std::vector<Plan>> plans;
@@ -176,7 +176,7 @@ void add_bench(Command& program) {
   bench->settings.declare(command);
   bench->settings.declare_layout(command);
   bench->effort.declare(command);
-  command.action([bench] { return run(*bench); });
+  command.action([bench] { return run_bench(*bench); });
 }
 
 }  // namespace faltung::cli

@@ -16,7 +16,7 @@
 namespace faltung::cli {
 namespace {
 
-constexpr std::array kColumns{
+constexpr std::array kCheckColumns{
     Column{"name", "layer"}, Column{"solver", "solver"},
     Column{.key = "error", .heading = "error", .decimals = 1, .scientific = true},
     Column{.key = "tolerance", .heading = "allowed", .decimals = 1, .scientific = true},
@@ -93,7 +93,7 @@ Record check_workload(const Workload& workload, const Options& options, Records&
   return {{"name", workload.name}, {"layers", layers}};
 }
 
-int run(const Check& check) {
+int run_check(const Check& check) {
   const Settings& settings = check.settings;
   const std::vector<Workload> workloads = check.selection.load(settings.defaults);
   const auto has_solver = [&](const Workload& workload) {
@@ -114,7 +114,7 @@ int run(const Check& check) {
     results.push_back(check_workload(workload, settings.options, table, tally));
     if (settings.json) continue;
     fmt::print("\n{}\n", printable(workload.name));
-    print_table(kColumns, table);
+    print_table(kCheckColumns, table);
   }
   if (settings.json) {
     Record report = settings.record();
@@ -141,7 +141,7 @@ void add_check(Command& program) {
   check->selection.declare(command);
   check->settings.declare(command);
   check->settings.declare_layout(command);
-  command.action([check] { return run(*check); });
+  command.action([check] { return run_check(*check); });
 }
 
 }  // namespace faltung::cli

@@ -56,7 +56,7 @@ Record explain_layer(const Layer& layer, const Settings& settings) {
   return record;
 }
 
-int run(const Explain& explain) {
+int run_explain(const Explain& explain) {
   const Settings& settings = explain.settings;
   const std::vector<Workload> workloads = explain.selection.load(settings.defaults);
   const std::string layout(detail::name_of(settings.defaults.layout));
@@ -86,7 +86,7 @@ void add_explain(Command& program) {
   explain->selection.declare(command);
   explain->settings.declare(command);
   explain->settings.declare_layout(command);
-  command.action([explain] { return run(*explain); });
+  command.action([explain] { return run_explain(*explain); });
 }
 
 }  // namespace faltung::cli

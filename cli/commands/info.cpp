@@ -28,7 +28,7 @@ Records named(const std::vector<std::string_view>& names) {
   return records;
 }
 
-int run(bool json) {
+int run_info(bool json) {
   const detail::Machine& machine = detail::machine();
   const detail::Target& target = machine.target;
   if (json) {
@@ -69,7 +69,7 @@ void add_info(Command& program) {
   Command command = program.subcommand("info", "Show the version, processor, caches and GPUs");
   const auto json = std::make_shared<bool>(false);
   command.flag("--json", "Print JSON", *json);
-  command.action([json] { return run(*json); });
+  command.action([json] { return run_info(*json); });
 }
 
 }  // namespace faltung::cli

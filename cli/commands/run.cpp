@@ -106,7 +106,7 @@ void save(const std::vector<Output>& outputs) {
   for (OutputFile& file : files) file.commit();
 }
 
-int run(const RunFlags& flags) {
+int convolve(const RunFlags& flags) {
   flags.validate();
   OutputFile::require_writable(flags.output);
   if (!flags.grad_bias.empty()) OutputFile::require_writable(flags.grad_bias);
@@ -159,7 +159,7 @@ void add_run(Command& program) {
   Command command = program.subcommand("run", "Convolve .npy files");
   const auto flags = std::make_shared<RunFlags>();
   flags->declare(command);
-  command.action([flags] { return run(*flags); });
+  command.action([flags] { return convolve(*flags); });
 }
 
 }  // namespace faltung::cli

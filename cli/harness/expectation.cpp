@@ -117,7 +117,8 @@ class Distance {
     for_each_pair(actual, expected, [&](Index in_actual, Index in_expected) {
       const double got = load_element(actual.data, actual.type, in_actual);
       const double right = load_element(expected.data, expected.type, in_expected);
-      if (got != right) error_ += (got - right) * (got - right);
+      const bool same = got == right || (std::isnan(got) && std::isnan(right));
+      if (!same) error_ += (got - right) * (got - right);
       if (std::isfinite(right)) norm_ += right * right;
     });
   }
@@ -173,7 +174,8 @@ Verdict Expectation::judge(const std::function<void()>& run) const {
   }
   const double tolerance =
       std::max(tolerance_of(output.type), problem_.compute ? tolerance_of(*problem_.compute) : 0);
-  return {holds_nan(call_.output) ? std::nan("") : distance.relative(), tolerance};
+  const bool unwritten = std::isfinite(problem_.pad_value) && holds_nan(call_.output);
+  return {unwritten ? std::nan("") : distance.relative(), tolerance};
 }
 
 }  // namespace faltung::cli

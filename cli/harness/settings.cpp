@@ -11,10 +11,11 @@ namespace {
 
 using detail::name_of;
 
-// "bf16", or one type each as in "u8:s8:u8". An integer type alone means s8 weights and s32 sums.
+// "bf16", or one type each as in "u8,s8,u8" or benchdnn's "u8:s8:u8". An integer type alone means
+// s8 weights and s32 sums.
 void read_types(const std::string& text, Problem& problem) {
   std::vector<DType> types;
-  for (const std::string_view word : split(text, ':')) {
+  for (const std::string_view word : split(text, text.find(':') == text.npos ? ',' : ':')) {
     types.push_back(detail::parse_name<DType>("the type", word));
   }
   if (types.size() == 1) {
@@ -22,7 +23,7 @@ void read_types(const std::string& text, Problem& problem) {
     types = detail::is_integer(x) ? std::vector{x, DType::s8, DType::s32} : std::vector{x, x, x};
   }
   if (types.size() != 3) {
-    throw InvalidArgument(fmt::format("'{}' is neither one type nor three, as in u8:s8:s32", text));
+    throw InvalidArgument(fmt::format("'{}' is neither one type nor three, as in u8,s8,s32", text));
   }
   problem.x.type = types[0];
   problem.w.type = types[1];
@@ -33,7 +34,7 @@ void read_types(const std::string& text, Problem& problem) {
 
 void Settings::declare(Command& command) {
   command.choice<Pass>("--pass", "What to compute [forward]", defaults.pass);
-  command.option("--dtype", "TYPE|X:W:Y", "f32, f64, f16, bf16, u8 or s8, or three types [f32]",
+  command.option("--dtype", "TYPE|X,W,Y", "f32, f64, f16, bf16, u8 or s8, or three types [f32]",
                  [this](const std::string& value) { read_types(value, defaults); });
   command.option("--compute-dtype", "f16|bf16", "Multiply in this narrower type",
                  [this](const std::string& value) {
@@ -63,7 +64,7 @@ Isa Settings::isa() const {
 std::string Settings::types() const {
   const DType x = defaults.x.type;
   if (x == defaults.w.type && x == defaults.y.type) return std::string(name_of(x));
-  return fmt::format("{}:{}:{}", name_of(x), name_of(defaults.w.type), name_of(defaults.y.type));
+  return fmt::format("{},{},{}", name_of(x), name_of(defaults.w.type), name_of(defaults.y.type));
 }
 
 std::string Settings::heading() const {
