@@ -1,0 +1,199 @@
+#include "runtime/team.hpp"
+
+#include <gtest/gtest.h>
+#include <pthread.h>
+#include <sched.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <array>
+#include <atomic>
+#include <cfenv>
+#include <fstream>
+#include <thread>
+
+#include "backward_executor.hpp"
+#include "core/message.hpp"
+#include "runtime/buffer.hpp"
+
+namespace faltung::detail {
+namespace {
+
+using namespace std::chrono_literals;
+
+void for_each(const TeamSpec& spec, Index count, Team::Task task) {
+  const Buffer memory(static_cast<std::size_t>(spec.bytes()));
+  ThreadTeam(spec, memory.data()).for_each(count, task);
+}
+
+// Whether each task runs once, with scratch that no other touches meanwhile.
+bool runs_each_once(TeamSpec spec, Index count) {
+  spec.scratch = 200;
+  std::vector<int> runs(static_cast<std::size_t>(count));
+  for_each(spec, count, [&](Index task, std::byte* scratch) {
+    const auto mark = static_cast<std::byte>(task);
+    std::fill_n(scratch, spec.scratch, mark);
+    std::atomic_signal_fence(std::memory_order_seq_cst);
+    if (std::count(scratch, scratch + spec.scratch, mark) == spec.scratch) ++runs.data()[task];
+  });
+  return std::ranges::count(runs, 1) == count;
+}
+
+// The deadline only turns a hang into a failure.
+bool eventually(FunctionRef<bool()> condition) {
+  const auto deadline = std::chrono::steady_clock::now() + 30s;
+  while (!condition()) {
+    if (std::chrono::steady_clock::now() > deadline) return false;
+    std::this_thread::sleep_for(100us);
+  }
+  return true;
+}
+
+// Runs one task on each thread, by making each wait for all the others.
+bool on_every_thread(const TeamSpec& spec, Team::Task task) {
+  std::atomic<int> arrived = 0;
+  std::atomic<bool> met = true;
+  for_each(spec, spec.threads, [&](Index i, std::byte* scratch) {
+    task(i, scratch);
+    ++arrived;
+    if (!eventually([&] { return arrived == spec.threads; })) met = false;
+  });
+  return met;
+}
+
+bool true_in_forked_child(FunctionRef<bool()> check) {
+  const pid_t child = fork();
+  if (child == 0) {
+    alarm(60);
+    _exit(check() ? 0 : 1);
+  }
+  int status = 1;
+  return child > 0 && waitpid(child, &status, 0) == child && status == 0;
+}
+
+TEST(Team, RunsEachTaskOnce) {
+  for (int round = 0; round < 30; ++round) {
+    for (const int threads : {1, 2, 3, 7}) {
+      for (const Index count : {0, 1, 2, 5, 1000}) {
+        ASSERT_TRUE(runs_each_once({.threads = threads}, count)) << threads << " " << count;
+      }
+    }
+  }
+}
+
+TEST(Team, WorksOverAnExecutorThatRunsTasksOneByOne) {
+  BackwardExecutor executor(4);
+  EXPECT_TRUE(runs_each_once({.threads = 4, .executor = &executor, .whole_executor = true}, 99));
+  EXPECT_TRUE(runs_each_once({.threads = 2, .executor = &executor}, 99));
+  EXPECT_TRUE(runs_each_once({.threads = 2, .executor = &executor}, 1));
+  EXPECT_EQ(executor.calls, 2);
+}
+
+TEST(Team, TakesItsOwnShareInOrderThenStealsFromFarEnds) {
+  BackwardExecutor executor(3);
+  std::vector<Index> order;
+  for_each({.threads = 3, .executor = &executor}, 8,
+           [&](Index task, std::byte*) { order.push_back(task); });
+  EXPECT_EQ(order, (std::vector<Index>{6, 7, 2, 1, 0, 5, 4, 3}));
+}
+
+TEST(Team, EachThreadKeepsItsShareAndHasPagesOfItsOwn) {
+  std::array<std::array<std::thread::id, 3>, 2> ids;
+  std::array<std::byte*, 3> blocks{};
+  for (auto& round : ids) {
+    ASSERT_TRUE(on_every_thread({.threads = 3, .scratch = 100}, [&](Index i, std::byte* scratch) {
+      round.data()[i] = std::this_thread::get_id();
+      blocks.data()[i] = scratch;
+    }));
+  }
+  EXPECT_EQ(ids[0], ids[1]);
+  EXPECT_EQ(ids[0][0], std::this_thread::get_id());
+  EXPECT_GE(blocks[1] - blocks[0], 100 + 4096);
+}
+
+TEST(Team, SetsTheFloatModeOnEveryThreadAndRestoresIt) {
+  volatile float tiny = 1e-40F;
+  volatile float one = 1;
+  for (const Subnormals subnormals : {Subnormals::flush, Subnormals::keep}) {
+    std::atomic<int> right = 0;
+    std::fesetround(FE_UPWARD);
+    std::feclearexcept(FE_ALL_EXCEPT);
+    const Buffer memory(static_cast<std::size_t>(TeamSpec{.threads = 2}.bytes()));
+    const auto probe = [&](Index, std::byte*) {
+      const bool flushed = tiny * one == 0;
+      if (flushed == (subnormals == Subnormals::flush) && one + 1e-20F == 1) ++right;
+    };
+    ThreadTeam({.threads = 2, .subnormals = subnormals}, memory.data()).for_each(1, probe);
+    EXPECT_EQ(std::fetestexcept(FE_ALL_EXCEPT), 0);
+    EXPECT_TRUE(on_every_thread({.threads = 2, .subnormals = subnormals}, probe));
+    EXPECT_EQ(right, 3);
+    EXPECT_GT(one + tiny, 1);
+    std::fesetround(FE_TONEAREST);
+  }
+}
+
+TEST(Pool, ServesNestedAndConcurrentCallers) {
+  std::atomic<int> good = 0;
+  const auto call = [&] {
+    for (int i = 0; i < 100; ++i) {
+      for_each({.threads = 2}, 2, [&](Index, std::byte*) {
+        if (runs_each_once({.threads = 2}, 20)) ++good;
+      });
+    }
+  };
+  std::thread other(call);
+  call();
+  other.join();
+  EXPECT_EQ(good, 400);
+}
+
+TEST(Pool, SleepsWhenIdleAndWakesAgain) {
+  pid_t worker = 0;
+  ASSERT_TRUE(on_every_thread({.threads = 2}, [&](Index i, std::byte*) {
+    if (i == 1) worker = gettid();
+  }));
+  EXPECT_TRUE(eventually([&] {
+    std::string status;
+    std::getline(std::ifstream(concat("/proc/self/task/", worker, "/stat")), status);
+    return status.find(") S ") != std::string::npos;
+  }));
+  EXPECT_TRUE(on_every_thread({.threads = 2}, [](Index, std::byte*) {}));
+}
+
+TEST(Pool, KeepsWorkersOffOneCpuAndLeavesTheCallerAlone) {
+  cpu_set_t before{};
+  ASSERT_EQ(sched_getaffinity(0, sizeof before, &before), 0);
+  std::array<cpu_set_t, 2> sets{};
+  ASSERT_TRUE(on_every_thread({.threads = 2}, [&](Index i, std::byte*) {
+    sched_getaffinity(0, sizeof before, sets.data() + i);
+  }));
+  EXPECT_TRUE(CPU_EQUAL(sets.data(), &before));
+  CPU_AND(sets.data(), &sets[1], &before);
+  EXPECT_TRUE(CPU_EQUAL(sets.data(), &sets[1]));
+  EXPECT_EQ(CPU_COUNT(&sets[1]), std::max(CPU_COUNT(&before) - 1, 1));
+}
+
+TEST(Pool, StartsAgainAfterAForkInTheMiddleOfAJob) {
+#if defined(__SANITIZE_THREAD__) || defined(FALTUNG_EMULATED)
+  GTEST_SKIP() << "the thread sanitizer and qemu cannot start threads after such a fork";
+#endif
+  bool survived = false;
+  ASSERT_TRUE(on_every_thread({.threads = 2}, [&](Index i, std::byte*) {
+    if (i != 0) return;
+    survived = true_in_forked_child(
+        [] { return on_every_thread({.threads = 2}, [](Index, std::byte*) {}); });
+  }));
+  EXPECT_TRUE(survived);
+}
+
+TEST(Pool, MakesDoWhenNoThreadCanStart) {
+  EXPECT_TRUE(true_in_forked_child([] {
+    pthread_attr_t impossible{};
+    pthread_attr_init(&impossible);
+    pthread_attr_setstacksize(&impossible, std::size_t{1} << 60);
+    return pthread_setattr_default_np(&impossible) == 0 && runs_each_once({.threads = 4}, 100);
+  }));
+}
+
+}  // namespace
+}  // namespace faltung::detail
