@@ -59,4 +59,4 @@ endif()
 
 add_library(faltung_peak_stand_in STATIC peak_stand_in.cpp)
 target_link_libraries(faltung_peak_stand_in PRIVATE faltung::settings)
-target_link_libraries(faltung_cli PRIVATE faltung faltung_peak_stand_in)
+target_link_libraries(faltung INTERFACE faltung_peak_stand_in)
