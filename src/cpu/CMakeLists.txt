@@ -1,0 +1,26 @@
+faltung_require(highway)
+target_link_libraries(faltung PRIVATE faltung::highway)
+target_sources(faltung PRIVATE
+  simd/simd.cpp
+  backend.cpp
+  blocks/copy.cpp
+  blocks/inlet.cpp
+  blocks/outlet.cpp
+  blocks/padding.cpp
+  blocks/panels.cpp
+  blocks/partition.cpp
+  blocks/regions.cpp
+  blocks/slider.cpp
+  blocks/steps.cpp
+  solvers/depthwise.cpp
+  solvers/direct.cpp
+  solvers/forward.cpp
+  solvers/planar.cpp
+)
+
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|amd64|AMD64)$")
+  faltung_require(xbyak)
+  target_link_libraries(faltung PRIVATE xbyak::xbyak)
+  target_compile_definitions(faltung PRIVATE FALTUNG_JIT XBYAK_NO_OP_NAMES)
+  target_sources(faltung PRIVATE jit/assembler.cpp jit/slide.cpp jit/tile.cpp)
+endif()

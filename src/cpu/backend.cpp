@@ -1,0 +1,83 @@
+#include "cpu/backend.hpp"
+
+#include <bit>
+#include <map>
+#include <mutex>
+#include <variant>
+
+#include "cpu/peak.hpp"
+
+#ifdef FALTUNG_JIT
+#include "cpu/jit/generate.hpp"
+#endif
+
+namespace faltung::detail {
+namespace {
+
+using AnySpec = std::variant<TileSpec, SlideSpec>;
+
+auto twin(const Simd& simd, const TileSpec& /*spec*/) {
+  return simd.tile;
+}
+auto twin(const Simd& simd, const SlideSpec& /*spec*/) {
+  return simd.slide;
+}
+
+// A network needs some dozens of kernels of a few pages each. A full cache is simply emptied: plans
+// keep their own code alive.
+constexpr std::size_t kCachedKernels = 512;
+
+// It is only ever tried, never waited for. A thread that finds it busy generates its own code, and
+// so does the child of a fork that happened while it was held.
+struct Cache {
+  std::mutex mutex;
+  std::map<std::pair<Isa, AnySpec>, std::shared_ptr<const CodePages>> code;
+};
+
+Cache& cache() {
+  static Cache& instance = *new Cache;  // outlives threads that still plan at exit
+  return instance;
+}
+
+#ifdef FALTUNG_JIT
+template <class Spec>
+std::shared_ptr<const CodePages> code_for(const Spec& spec, Isa isa) {
+  const std::unique_lock lock(cache().mutex, std::try_to_lock);
+  if (!lock) return generate(spec, isa);
+  auto& code = cache().code;
+  const std::pair<Isa, AnySpec> key{isa, spec};
+  if (const auto found = code.find(key); found != code.end()) return found->second;
+  if (code.size() == kCachedKernels) code.clear();
+  return code.emplace(key, generate(spec, isa)).first->second;
+}
+#endif
+
+}  // namespace
+
+Backend::Backend(const Target& target) : target_(target), simd_(&simd_for(target.isa)) {}
+
+template <class Spec>
+Kernel<Spec> Backend::kernel(const Spec& spec) const {
+#ifdef FALTUNG_JIT
+  if (generates_code()) {
+    auto code = code_for(spec, target_.isa);
+    const auto entry = std::bit_cast<typename Kernel<Spec>::Entry>(code->data());
+    return {spec, entry, std::move(code)};
+  }
+#endif
+  return {spec, twin(*simd_, spec)};
+}
+
+template Kernel<TileSpec> Backend::kernel(const TileSpec&) const;
+template Kernel<SlideSpec> Backend::kernel(const SlideSpec&) const;
+
+void clear_kernel_cache() {
+  const std::unique_lock lock(cache().mutex, std::try_to_lock);
+  if (lock) cache().code.clear();
+}
+
+double spin_multiply_adds(const Target& target) {
+  return simd_for(target.isa).spin_multiply_adds();
+}
+
+}  // namespace faltung::detail

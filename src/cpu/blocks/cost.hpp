@@ -1,0 +1,38 @@
+// The cost model's picture of one core, in cycles. The figures hold within about a third for the x86
+// cores since Haswell and Zen 2; they only have to rank candidates.
+#pragma once
+
+#include <algorithm>
+
+#include "faltung/view.hpp"
+
+namespace faltung::detail::cost {
+
+inline constexpr double kMultiplyAdd = 0.5;  // two ports
+inline constexpr double kLoad = 0.5;         // two ports
+inline constexpr double kStore = 1;
+inline constexpr double kLatency = 4;  // of a multiply-add
+
+inline constexpr double kCall = 40;   // entering a kernel, with its arguments
+inline constexpr double kCopy = 200;  // setting up a strided copy
+inline constexpr double kRow = 6;     // starting one row of it
+inline constexpr double kTask = 600;  // taking a task and finding its block
+
+// Per float that a core draws from each level, with prefetching.
+inline constexpr double kFromL2 = 4.0 / 24;
+inline constexpr double kFromL3 = 4.0 / 14;
+inline constexpr double kFromMemory = 4.0 / 6;
+
+// A loop that keeps `chains` sums going with these many multiply-adds and loads in each turn. Ports
+// that are nearly full get in each other's way, hence the share of the lesser demand.
+constexpr double turn(double multiply_adds, double loads, double chains) {
+  const double arithmetic = multiply_adds * std::max(kMultiplyAdd, kLatency / chains);
+  return std::max(arithmetic, loads * kLoad) + 0.15 * std::min(arithmetic, loads * kLoad);
+}
+
+// Work and the traffic that it is meant to hide. Neither hides the other completely.
+constexpr double overlapped(double work, double traffic) {
+  return std::max(work, traffic) + 0.25 * std::min(work, traffic);
+}
+
+}  // namespace faltung::detail::cost

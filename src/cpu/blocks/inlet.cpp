@@ -1,0 +1,137 @@
+#include "cpu/blocks/inlet.hpp"
+
+#include <numeric>
+
+namespace faltung::detail {
+namespace {
+
+// Copies the cells of a request, one product of padding runs at a time.
+class Gather {
+ public:
+  Gather(const Simd& simd, const Conv& conv, const float* x, const Inlet& inlet,
+         const Inlet::Request& request)
+      : simd_(simd),
+        conv_(conv),
+        x_(x),
+        inlet_(inlet),
+        request_(request),
+        patch_{request.box.samples, {}, request.channels} {}
+
+  void along(int a, float* to) {
+    if (a == kAxes) return read_patch(simd_.copy, x_, conv_.x, patch_, to, inlet_.pitches());
+    const Axis& axis = conv_.axes[a];
+    const Cells& cells = inlet_.cells(a);
+    const Stretch& outputs = request_.box.axes[a];
+    const Range taps = request_.taps[a];
+
+    for (Index strand = 0; strand < std::min(cells.strands, taps.size()); ++strand) {
+      const Index later_taps = (taps.size() - 1 - strand) / cells.strands;
+      Stretch left{input_of(axis, outputs.first, taps.begin + strand),
+                   (outputs.count - 1) * cells.output_step + later_taps * cells.tap_step + 1,
+                   cells.gap};
+      float* cell = to + strand * cells.length * inlet_.pitches().cell[a];
+      while (left.count > 0) {
+        const PaddingRun run = first_run(left, axis.size, conv_.padding_mode);
+        patch_.axes[a] = {run.source.value_or(0), run.count, run.step};
+        if (run.source) {
+          along(a + 1, cell);
+        } else if (request_.writes_constant) {
+          fill(a, cell);
+        }
+        left = {left.at(run.count), left.count - run.count, left.step};
+        cell += run.count * inlet_.pitches().cell[a];
+      }
+    }
+  }
+
+ private:
+  // All the cells of the axes after `a`.
+  void fill(int a, float* to) {
+    for (int inner = a + 1; inner < kAxes; ++inner) {
+      patch_.axes[inner] = {0, inlet_.cells(inner).size(), 0};
+    }
+    const auto value = static_cast<float>(conv_.pad_value);
+    read_patch(simd_.copy, &value, Addressing{}, patch_, to, inlet_.pitches());
+  }
+
+  const Simd& simd_;
+  const Conv& conv_;
+  const float* x_;
+  const Inlet& inlet_;
+  const Inlet::Request& request_;
+  Patch patch_;
+};
+
+}  // namespace
+
+Cells Cells::span(const Axis& axis, const Stretch& outputs, Index taps) {
+  const Index output_gap = axis.stride * outputs.step;
+  if (taps == 1) return {.length = outputs.count, .gap = output_gap};
+  const Index gap = axis.dilation == 1 ? 1 : std::gcd(output_gap, axis.dilation);
+  Cells cells{.gap = gap, .output_step = output_gap / gap, .tap_step = axis.dilation / gap};
+  cells.length = (outputs.count - 1) * cells.output_step + (taps - 1) * cells.tap_step + 1;
+  return cells;
+}
+
+Cells Cells::dealt(const Axis& axis, const Stretch& outputs, Index taps) {
+  const Cells whole = span(axis, outputs, taps);
+  Cells cells{.strands = std::min(whole.output_step, taps),
+              .gap = axis.stride * outputs.step,
+              .tap_step = whole.tap_step};
+  cells.length = outputs.count + (taps - 1) / cells.strands * cells.tap_step;
+  if (cells.size() <= taps * outputs.count) return cells;
+  return {.strands = taps, .length = outputs.count, .gap = cells.gap};
+}
+
+Cells Cells::compact(const Axis& axis, const Stretch& outputs, Index taps) {
+  const Cells whole = span(axis, outputs, taps);
+  return whole.length <= taps * outputs.count ? whole : dealt(axis, outputs, taps);
+}
+
+Inlet Inlet::in_place(const Conv& conv, const Index3& phases) {
+  Inlet inlet;
+  for (int a = 0; a < kAxes; ++a) {
+    inlet.cells_[a].output_step = conv.axes[a].stride * phases[a];
+    inlet.cells_[a].tap_step = conv.axes[a].dilation;
+  }
+  inlet.pitches_ = {conv.x.batch, conv.x.channel, conv.x.space, 0};
+  return inlet;
+}
+
+Inlet Inlet::gathered(const std::array<Cells, kAxes>& cells, const Pitches& pitches) {
+  Inlet inlet;
+  inlet.gathers_ = true;
+  inlet.cells_ = cells;
+  inlet.pitches_ = pitches;
+  return inlet;
+}
+
+const float* Inlet::open(const Simd& simd, const Conv& conv, const void* x, const Request& request,
+                         float* buffer) const {
+  const auto* input = static_cast<const float*>(x);
+  if (gathers_) {
+    Gather(simd, conv, input, *this, request).along(0, buffer);
+    return buffer;
+  }
+  Index3 first{};
+  for (int a = 0; a < kAxes; ++a) {
+    first[a] = input_of(conv.axes[a], request.box.axes[a].first, request.taps[a].begin);
+  }
+  return input + conv.x.offset(request.box.samples.begin, request.channels.begin, first);
+}
+
+double Inlet::cycles(const Conv& conv, Along along, Index samples, Index channels,
+                     int lanes) const {
+  if (!gathers_) return 0;
+  const auto within_input = [&](int a) {
+    return std::min<double>(cells_[a].length, conv.axes[a].size);
+  };
+  const double strands = static_cast<double>(cells_[0].strands) * cells_[1].strands * cells_[2].strands;
+  const CopySize size{.rows = samples * within_input(0) * within_input(1),
+                      .width = within_input(2),
+                      .channels = static_cast<double>(channels),
+                      .step = cells_[2].gap};
+  return strands * copy_cycles(conv.x, along, size, lanes);
+}
+
+}  // namespace faltung::detail

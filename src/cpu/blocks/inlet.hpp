@@ -1,0 +1,77 @@
+// How the input of a box reaches a kernel: where it lies, or gathered into a buffer. Gathering is
+// what makes every layout, stride and padding mode look alike.
+#pragma once
+
+#include "cpu/blocks/copy.hpp"
+#include "cpu/blocks/steps.hpp"
+
+namespace faltung::detail {
+
+// The cells that hold, along one axis, the windows of some evenly spaced outputs. They form `strands`
+// stretches of the input, each beginning one tap after the last. Output i finds tap t in cell
+// i * output_step + tap_cell(t).
+struct Cells {
+  Index strands = 1;
+  Index length = 1;  // of a strand
+  Index gap = 1;     // input coordinates from one cell to the next
+  Index output_step = 1;
+  Index tap_step = 1;  // between the taps of one strand
+
+  // One strand with everything from the first window to the last.
+  static Cells span(const Axis& axis, const Stretch& outputs, Index taps);
+  // Neighbouring outputs in neighbouring cells: a strand for each phase of the stride, or for each
+  // tap if that is less.
+  static Cells dealt(const Axis& axis, const Stretch& outputs, Index taps);
+  // The smaller of the two.
+  static Cells compact(const Axis& axis, const Stretch& outputs, Index taps);
+
+  Index size() const { return strands * length; }
+  Index tap_cell(Index tap) const {
+    return strands == 1 ? tap * tap_step : tap % strands * length + tap / strands * tap_step;
+  }
+};
+
+class Inlet {
+ public:
+  // Padding is not there to be read. Boxes take every phases[axis]-th output.
+  static Inlet in_place(const Conv& conv, const Index3& phases);
+  static Inlet gathered(const std::array<Cells, kAxes>& cells, const Pitches& pitches);
+
+  bool gathers() const { return gathers_; }
+  const Cells& cells(int axis) const { return cells_[axis]; }
+  const Pitches& pitches() const { return pitches_; }  // `floats` is the size of the buffer
+
+  // Offsets from the origin, for outputs counted within the box and taps within the step.
+  Index output_pitch(int axis) const { return cells_[axis].output_step * pitches_.cell[axis]; }
+  Pitches output_pitches() const {
+    return {pitches_.sample, pitches_.channel, {output_pitch(0), output_pitch(1), output_pitch(2)}};
+  }
+  Index tap_offset(int axis, Index tap) const {
+    return cells_[axis].tap_cell(tap) * pitches_.cell[axis];
+  }
+
+  struct Request {
+    const Box& box;
+    Range channels;  // of the whole tensor
+    const std::array<Range, kAxes>& taps;
+    bool writes_constant;  // false if kernels skip those cells, or they are filled already
+  };
+
+  // Returns the origin: where the box's first output finds its first tap and channel.
+  const float* open(const Simd& simd, const Conv& conv, const void* x, const Request& request,
+                    float* buffer) const;
+
+  // Of one call of `open` for the largest box.
+  double cycles(const Conv& conv, Along along, Index samples, Index channels, int lanes) const;
+
+ private:
+  bool gathers_ = false;
+  std::array<Cells, kAxes> cells_;
+  Pitches pitches_;
+};
+
+inline Index3 sizes_of(const std::array<Cells, kAxes>& cells) {
+  return {cells[0].size(), cells[1].size(), cells[2].size()};
+}
+
+}  // namespace faltung::detail

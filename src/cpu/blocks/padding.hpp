@@ -1,0 +1,55 @@
+// Which coordinates lie inside the input, and what the others stand for.
+#pragma once
+
+#include <optional>
+
+#include "core/conv.hpp"
+
+namespace faltung::detail {
+
+// Evenly spaced coordinates along one axis.
+struct Stretch {
+  Index first = 0;
+  Index count = 1;
+  Index step = 1;
+
+  Index at(Index i) const { return first + i * step; }
+};
+
+// The indices of those coordinates of `cells` that lie from 0 to `size`. Its step is positive.
+inline Range inside(const Stretch& cells, Index size) {
+  if (cells.first >= 0 && cells.at(cells.count - 1) < size) return {0, cells.count};
+  return intersect({ceil_div(-cells.first, cells.step), ceil_div(size - cells.first, cells.step)},
+                   {0, cells.count});
+}
+
+inline Index input_of(const Axis& axis, Index output, Index tap) {
+  return output * axis.stride + tap * axis.dilation - axis.pad_begin;
+}
+
+// Taps of `axis` that land inside the input for this output.
+inline Range valid_taps(const Axis& axis, Index output) {
+  return inside({input_of(axis, output, 0), axis.kernel, axis.dilation}, axis.size);
+}
+
+// Outputs whose whole window lies inside the input.
+Range interior(const Axis& axis);
+
+// Whether any window reaches into the padding.
+bool is_padded(const Axis& axis);
+
+// The share of all (output, tap) pairs that land inside the input.
+double valid_share(const Axis& axis);
+
+// Whether taps that land in the padding add nothing, and so may be left out.
+bool padding_is_zero(const Conv& conv);
+
+// The longest beginning of `cells` whose sources are evenly spaced.
+struct PaddingRun {
+  Index count = 0;
+  std::optional<Index> source;  // of the first; nothing for the constant
+  Index step = 0;
+};
+PaddingRun first_run(const Stretch& cells, Index size, PaddingMode mode);
+
+}  // namespace faltung::detail

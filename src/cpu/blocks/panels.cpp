@@ -1,0 +1,78 @@
+#include "cpu/blocks/panels.hpp"
+
+#include <cmath>
+
+#include "core/message.hpp"
+#include "cpu/blocks/cost.hpp"
+#include "cpu/blocks/scratch.hpp"
+
+namespace faltung::detail {
+namespace {
+
+Kernel<TileSpec> make_kernel(const Backend& backend, TileSpec spec, const Finish& finish,
+                             Index a_step) {
+  spec.finish = finish;
+  spec.a_step = a_step;
+  return backend.kernel(spec);
+}
+
+}  // namespace
+
+Panels::Panels(const Backend& backend, Index columns)
+    : lanes_(backend.lanes()),
+      registers_(backend.registers()),
+      most_rows_(backend.generates_code() ? kMaxTileRows : kPortableTileRows),
+      columns_(columns),
+      width_(Index{registers_ / 8} * lanes_),  // leaves room for six rows
+      count_(ceil_div(columns, width_)) {
+  // A panel of one vector would be bound by its loads, so its neighbour takes it in.
+  const bool lone_vector = count_ > 1 && columns - (count_ - 1) * width_ <= lanes_;
+  if (lone_vector && backend.generates_code()) --count_;
+  last_width_ = round_up(columns - (count_ - 1) * width_, lanes_);
+}
+
+int Panels::rows(Index width) const {
+  const int vectors = static_cast<int>(width / lanes_);
+  return std::min(most_rows_, (registers_ - vectors - 1) / vectors);
+}
+
+TileSpec Panels::spec(Index panel) const {
+  return {.rows = rows(width(panel)),
+          .columns = static_cast<int>(columns(panel).size()),
+          .b_step = width(panel)};
+}
+
+double Panels::term_cycles(double row_count) const {
+  const auto of_width = [&](Index width) {
+    const double vectors = static_cast<double>(width) / lanes_;
+    const double tiles = std::ceil(row_count / rows(width));
+    const double height = row_count / tiles;
+    return tiles * cost::turn(height * vectors, height + vectors, height * vectors);
+  };
+  if (last_width_ == width_) return of_width(width_);
+  return ((count_ - 1) * of_width(width_) + of_width(last_width_)) / count_;
+}
+
+double Panels::store_cycles(double row_count) const {
+  return cost::kCall + row_count * (1 + cost::kStore * total_width() / lanes_ / count_);
+}
+
+std::string Panels::describe() const {
+  return concat("panels of ", spec(0).rows, "x", width(0), " tiles");
+}
+
+PanelKernels::PanelKernels(const Backend& backend, const Panels& panels, const Finish& finish,
+                           Index a_step)
+    : last_(panels.count() - 1),
+      main_(make_kernel(backend, panels.spec(0), finish, a_step)),
+      tail_(make_kernel(backend, panels.spec(last_), finish, a_step)) {}
+
+void spread_prefetch(TileCall& call, const TileSpec& spec, Index rows, Index terms, const void* next,
+                     Index bytes) {
+  const Index turns = std::max<Index>(1, ceil_div(rows, spec.rows) * (terms / kTileUnroll));
+  call.prefetch = next;
+  call.prefetch_step =
+      std::min(ceil_div(bytes, turns), tile_prefetch_lines(spec.columns) * kLineBytes);
+}
+
+}  // namespace faltung::detail

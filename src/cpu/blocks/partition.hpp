@@ -1,0 +1,91 @@
+// How the output is divided among tasks. No sum is ever split, so this may follow the thread count.
+#pragma once
+
+#include <array>
+#include <string>
+
+#include "core/conv.hpp"
+#include "core/function_ref.hpp"
+#include "cpu/blocks/padding.hpp"
+
+namespace faltung::detail {
+
+// A task's outputs. Parts are the solver's own units of output channels.
+struct Box {
+  Range samples;
+  std::array<Stretch, kAxes> axes;
+  Range parts;
+
+  Index positions() const { return samples.size() * axes[0].count * axes[1].count * axes[2].count; }
+};
+
+struct BoxShape {
+  Index samples = 1;
+  Index3 outputs = {1, 1, 1};
+  Index parts = 1;
+
+  Index rows() const { return samples * outputs[0] * outputs[1]; }
+  Index positions() const { return rows() * outputs[2]; }
+};
+
+// What is to be divided.
+struct Space {
+  BoxShape whole;
+  // A box takes every phases[axis]-th output: under dilation, those share their inputs.
+  Index3 phases = {1, 1, 1};
+  BoxShape granule = {};  // boxes start at multiples of this
+  bool parts_outermost = false;
+};
+
+struct TaskCost {
+  double cycles = 0;
+  double bytes = 0;  // that should stay in the cache
+};
+
+class Partition {
+ public:
+  using Estimate = FunctionRef<TaskCost(const BoxShape&)>;
+
+  // The boxes within `cache_bytes` with which `threads` finish soonest.
+  Partition(const Space& space, Estimate estimate, Index cache_bytes, int threads);
+
+  Index tasks() const;
+  Box box(Index task) const;  // may have no positions
+  const BoxShape& shape() const { return shape_; }  // of the largest box
+  double cycles() const { return cycles_; }         // of all tasks together
+
+  std::string describe() const;
+
+ private:
+  static constexpr int kDimensions = kAxes + 2;
+  using Pieces = std::array<Index, kDimensions>;
+
+  Space space_;
+  Pieces pieces_ = {};
+  BoxShape shape_;
+  double cycles_ = 0;
+};
+
+// Outputs this far apart have windows that lie on one grid of spacing `dilation`.
+Index dilation_phases(const Axis& axis);
+
+// Calls visit(sample, slice, row), each counted within the box.
+template <class Visit>
+void for_each_row(const Box& box, Visit visit) {
+  for (Index n = 0; n < box.samples.size(); ++n) {
+    for (Index d = 0; d < box.axes[0].count; ++d) {
+      for (Index h = 0; h < box.axes[1].count; ++h) visit(n, d, h);
+    }
+  }
+}
+
+// Calls visit(group, parts within the group) for each group that `parts` touches.
+template <class Visit>
+void for_each_group(Range parts, Index parts_per_group, Visit visit) {
+  for (Index g = parts.begin / parts_per_group; g * parts_per_group < parts.end; ++g) {
+    const Index first = g * parts_per_group;
+    visit(g, intersect({parts.begin - first, parts.end - first}, {0, parts_per_group}));
+  }
+}
+
+}  // namespace faltung::detail

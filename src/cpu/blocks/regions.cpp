@@ -1,0 +1,94 @@
+#include "cpu/blocks/regions.hpp"
+
+namespace faltung::detail {
+namespace {
+
+// Calls visit(outputs, taps) for each run of `stretch` whose outputs have the same valid taps.
+template <class Visit>
+void for_each_run(const Axis& axis, const Stretch& stretch, bool skips_padding, Visit visit) {
+  if (!skips_padding) return visit(Range{0, stretch.count}, Range{0, axis.kernel});
+  for (Index begin = 0; begin < stretch.count;) {
+    const Range taps = valid_taps(axis, stretch.at(begin));
+    Index end = begin + 1;
+    if (taps.size() == axis.kernel) end = std::min(interior(axis).end - stretch.first, stretch.count);
+    while (end < stretch.count && valid_taps(axis, stretch.at(end)) == taps) ++end;
+    visit(Range{begin, end}, taps);
+    begin = end;
+  }
+}
+
+}  // namespace
+
+Index most_regions(const Axis& axis, Index outputs) {
+  // From one output to the next, each end of the valid taps only ever moves down.
+  return std::min({outputs, axis.output() - interior(axis).size() + 1, 2 * axis.kernel + 1});
+}
+
+Regions::Regions(const Conv& conv, const Box& box, const Layouts& layouts, bool skips_padding,
+                 const Memory& memory)
+    : inlet_(layouts.inlet), memory_(memory) {
+  for_each_run(conv.axes[0], box.axes[0], skips_padding, [&](Range slices, Range slice_taps) {
+    for_each_run(conv.axes[1], box.axes[1], skips_padding, [&](Range rows, Range row_taps) {
+      for_each_run(conv.axes[2], box.axes[2], skips_padding, [&](Range columns, Range taps) {
+        add_region(box, {slices, rows, columns}, {slice_taps, row_taps, taps}, layouts);
+      });
+    });
+  });
+}
+
+void Regions::add_region(const Box& box, const std::array<Range, kAxes>& outputs,
+                         const std::array<Range, kAxes>& taps, const Layouts& layouts) {
+  const Pitches a = inlet_.output_pitches();
+  const TileRow step{a.cell[2], layouts.sums.cell[2], layouts.c.cell[2], layouts.residual.cell[2]};
+  TileRow* const first = memory_.rows + row_count_;
+  TileRow* next = first;
+  for (Index n = 0; n < box.samples.size(); ++n) {
+    for (Index d = outputs[0].begin; d < outputs[0].end; ++d) {
+      for (Index h = outputs[1].begin; h < outputs[1].end; ++h) {
+        const Index w = outputs[2].begin;
+        TileRow row{a.offset(n, d, h, w), layouts.sums.offset(n, d, h, w),
+                    layouts.c.offset(n, d, h, w), layouts.residual.offset(n, d, h, w)};
+        for (const TileRow* const end = next + outputs[2].size(); next < end; ++next) {
+          *next = row;
+          row = {row.a + step.a, row.sums + step.sums, row.c + step.c, row.residual + step.residual};
+        }
+      }
+    }
+  }
+  row_count_ += next - first;
+  memory_.regions[count_++] = {taps, {first, next}, {}};
+}
+
+Index Regions::set_step(const Step& step, Index width) {
+  const Index depth = step.channels.size();
+  const Index a_step = inlet_.pitches().channel;
+  TileSegment* next = memory_.segments;
+  Index terms = 0;
+  for (Region& region : std::span(memory_.regions, count_)) {
+    std::array<Range, kAxes> taps;
+    for (int a = 0; a < kAxes; ++a) {
+      const Range both = intersect(region.taps[a], step.taps[a]);
+      taps[a] = {both.begin - step.taps[a].begin, both.end - step.taps[a].begin};
+    }
+    TileSegment* const first = next;
+    for (Index d = taps[0].begin; d < taps[0].end; ++d) {
+      for (Index h = taps[1].begin; h < taps[1].end; ++h) {
+        const Index line = (d * step.taps[1].size() + h) * step.taps[2].size();
+        for (Index w = taps[2].begin; w < taps[2].end; ++w) {
+          const Index a = inlet_.tap_offset(0, d) + inlet_.tap_offset(1, h) + inlet_.tap_offset(2, w);
+          // Neighbouring pixels often follow each other in memory, and then make one longer run.
+          if (w > taps[2].begin && next[-1].a + next[-1].depth * a_step == a) {
+            next[-1].depth += depth;
+          } else {
+            *next++ = {a, (line + w) * depth * width, depth};
+          }
+        }
+      }
+    }
+    region.segments = {first, next};
+    terms += std::ssize(region.rows) * taps[0].size() * taps[1].size() * taps[2].size() * depth;
+  }
+  return terms;
+}
+
+}  // namespace faltung::detail

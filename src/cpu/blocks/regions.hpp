@@ -1,0 +1,57 @@
+// The tile kernel's lists for a box of a convolution. The box is cut into regions whose outputs all
+// have the same taps inside the input, so that no tap is spent on zero padding.
+#pragma once
+
+#include <span>
+
+#include "cpu/blocks/inlet.hpp"
+#include "cpu/kernels/tile.hpp"
+
+namespace faltung::detail {
+
+struct Region {
+  std::array<Range, kAxes> taps;
+  std::span<const TileRow> rows;
+  std::span<TileSegment> segments;
+};
+
+// The most regions into which `outputs` neighbouring outputs can fall.
+Index most_regions(const Axis& axis, Index outputs);
+
+class Regions {
+ public:
+  struct Memory {
+    Region* regions;
+    TileRow* rows;
+    TileSegment* segments;  // one for each tap of a step, for each region
+  };
+
+  // Where a box's positions lie in each array that the kernel sees.
+  struct Layouts {
+    const Inlet& inlet;
+    Pitches sums;
+    Pitches c;
+    Pitches residual;
+  };
+
+  // Without `skips_padding`, all outputs form one region.
+  Regions(const Conv& conv, const Box& box, const Layouts& layouts, bool skips_padding,
+          const Memory& memory);
+
+  // Lists the taps of `step`, for weights packed as [tap][channel][width]. Returns the number of
+  // terms, summed over all rows.
+  Index set_step(const Step& step, Index width);
+
+  std::span<const Region> all() const { return {memory_.regions, count_}; }
+
+ private:
+  void add_region(const Box& box, const std::array<Range, kAxes>& outputs,
+                  const std::array<Range, kAxes>& taps, const Layouts& layouts);
+
+  const Inlet& inlet_;
+  Memory memory_;
+  std::size_t count_ = 0;
+  std::size_t row_count_ = 0;
+};
+
+}  // namespace faltung::detail

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <cstddef>
+
+#include "core/index.hpp"
+
+namespace faltung::detail {
+
+inline constexpr Index kLineBytes = 64;
+inline constexpr Index kLineFloats = kLineBytes / sizeof(float);
+
+// At least `floats`, in an odd number of cache lines, so that rows of this pitch spread over all the
+// sets of a cache.
+constexpr Index odd_pitch(Index floats) {
+  return (ceil_div(floats, kLineFloats) | 1) * kLineFloats;
+}
+
+// The place of an array in a block of memory that exists only at run time.
+template <class T>
+struct Slot {
+  Index offset = 0;
+
+  T* in(std::byte* block) const { return reinterpret_cast<T*>(block + offset); }
+  const T* in(const std::byte* block) const { return reinterpret_cast<const T*>(block + offset); }
+};
+
+// Lays arrays out one after the other. Each starts on a cache line and is followed by a spare one,
+// since kernels read and write whole vectors.
+class Arena {
+ public:
+  template <class T>
+  Slot<T> reserve(Index count) {
+    const Slot<T> slot{bytes_};
+    if (count > 0) bytes_ += round_up(count * Index{sizeof(T)}, kLineBytes) + kLineBytes;
+    return slot;
+  }
+
+  Index bytes() const { return bytes_; }
+
+ private:
+  Index bytes_ = 0;
+};
+
+}  // namespace faltung::detail

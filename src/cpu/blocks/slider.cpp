@@ -1,0 +1,117 @@
+#include "cpu/blocks/slider.hpp"
+
+#include <limits>
+#include <numeric>
+
+#include "core/message.hpp"
+#include "cpu/blocks/cost.hpp"
+
+namespace faltung::detail {
+namespace {
+
+// Larger shapes save next to no loads, and make longer code.
+constexpr Index kMostTaps = 8;
+constexpr Index kMostFilters = 4;
+constexpr Index kMostOutputs = 16;
+constexpr Index kMostStride = 4;
+
+constexpr int kFinishRegisters = 3;
+constexpr double kLineCycles = 1.5;  // its offsets and its loop
+
+}  // namespace
+
+Slider::Slider(const Backend& backend, const Demand& demand)
+    : axis_(demand.axis), step_taps_(demand.step_taps) {
+  // Within a phase the taps are neighbours, and windows start `stride` inputs apart.
+  const Index stride = axis_.stride / std::gcd(axis_.stride, axis_.dilation);
+  const Index phases = dilation_phases(axis_);
+  const bool windows_overlap = stride < step_taps_ && stride <= kMostStride && phases < axis_.output();
+  const bool generated = backend.generates_code();
+
+  double least = std::numeric_limits<double>::infinity();
+  for (Index filters = 1; filters <= (generated ? kMostFilters : 1); ++filters) {
+    if (demand.filters % filters != 0) continue;
+    for (Index taps = 1; taps <= (windows_overlap ? std::min(kMostTaps, step_taps_) : 1); ++taps) {
+      // Only the last chunk of the axis may be short.
+      if (step_taps_ < axis_.kernel && step_taps_ % taps != 0) continue;
+      const Index spacing = taps > 1 ? stride : 1;
+      const Index operands = taps * filters + 1 + (demand.shuffles ? 1 : 0);
+      const Index room = (backend.registers() - std::max<Index>(operands, kFinishRegisters)) / filters;
+      const Index most = std::min({generated ? room : kPortableSlideOutputs, kMostOutputs,
+                                   (kMaxSlideInputs - taps) / spacing + 1});
+      if (most < 1) break;
+
+      const Index tile_phases = taps > 1 ? phases : 1;
+      const Index length = ceil_div(axis_.output(), tile_phases);
+      const Index tiles = ceil_div(length, most);
+      const Index outputs = ceil_div(length, tiles);
+      const auto chunk = [&](Index size) {
+        const Index shared = (outputs - 1) * std::min(spacing, size) + size;
+        const Index inputs = generated ? shared : outputs * size;
+        const double loads = inputs * demand.input_loads + size * filters;
+        return cost::turn(outputs * filters * size, loads, outputs * filters) + kLineCycles;
+      };
+      const Index rest = axis_.kernel % taps;
+      const Index whole = axis_.kernel / taps;
+      const double tile = whole * chunk(taps) + (rest > 0 ? chunk(rest) : 0);
+      const double cycles = tile * tiles * tile_phases / filters;
+      if (cycles >= least) continue;
+      least = cycles;
+      phases_ = tile_phases;
+      stride_ = spacing;
+      outputs_ = outputs;
+      filters_ = filters;
+      taps_ = taps;
+      tile_cycles_ = tile;
+    }
+  }
+}
+
+Cells Slider::cells(Index outputs) const {
+  const Stretch stretch{0, outputs, phases_};
+  return taps_ > 1 ? Cells::span(axis_, stretch, step_taps_)
+                   : Cells::compact(axis_, stretch, step_taps_);
+}
+
+SlideSpec Slider::spec(const Inlet& inlet, int axis) const {
+  return {.outputs = static_cast<int>(outputs_),
+          .filters = static_cast<int>(filters_),
+          .taps = static_cast<int>(taps_),
+          .short_taps = static_cast<int>(axis_.kernel % taps_),
+          .stride = static_cast<int>(stride_),
+          .x_step = inlet.output_pitch(axis) / stride_};
+}
+
+Index Slider::write_chunks(const Inlet& inlet, int axis, const Tile& tile,
+                           SlideChunk* chunks) const {
+  const Index input_gap = taps_ > 1 ? axis_.dilation : axis_.stride;
+  Index count = 0;
+  for (Index tap = tile.taps.begin; tap < tile.taps.end; tap += taps_) {
+    const Index taps = std::min(taps_, tile.taps.end - tap);
+    const Stretch inputs{input_of(axis_, tile.outputs.first, tap),
+                         (tile.outputs.count - 1) * stride_ + taps, input_gap};
+    const Range present = tile.skips_padding ? inside(inputs, axis_.size) : Range{0, inputs.count};
+    if (present.empty()) continue;
+    chunks[count++] = {
+        .x = inlet.tap_offset(axis, tap - tile.taps.begin),
+        .w = tap * tile.tap_floats,
+        .taps = taps,
+        .present = (std::uint64_t{1} << present.end) - (std::uint64_t{1} << present.begin)};
+  }
+  return count;
+}
+
+double Slider::line_cycles(Index outputs) const {
+  return ceil_div(outputs, outputs_) * tile_cycles_;
+}
+
+double Slider::store_cycles(Index outputs) const {
+  constexpr double kTileCycles = 12;
+  return ceil_div(outputs, outputs_) * kTileCycles + outputs * filters_ * cost::kStore;
+}
+
+std::string Slider::describe() const {
+  return concat("tiles of ", outputs_, " outputs, ", filters_, " filters and ", taps_, " taps");
+}
+
+}  // namespace faltung::detail

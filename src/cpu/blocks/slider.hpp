@@ -1,0 +1,65 @@
+// The slide kernel's shape for an axis, and the chunks that drive it along that axis.
+#pragma once
+
+#include <string>
+
+#include "cpu/backend.hpp"
+#include "cpu/blocks/inlet.hpp"
+
+namespace faltung::detail {
+
+class Slider {
+ public:
+  struct Demand {
+    Axis axis;
+    Index step_taps = 1;  // of the axis, in the largest step
+    Index filters = 1;    // that share their input
+    bool shuffles = false;
+    double input_loads = 1;  // what loading one input costs, in plain loads
+  };
+
+  // Picks how many outputs, taps and filters to hold in registers.
+  Slider(const Backend& backend, const Demand& demand);
+
+  Index outputs() const { return outputs_; }
+  Index filters() const { return filters_; }  // divides the demand's
+  Index phases() const { return phases_; }
+  Index most_chunks() const { return ceil_div(step_taps_, taps_); }
+
+  // How the input of this many outputs has to be gathered.
+  Cells cells(Index outputs) const;
+
+  // The shape, for this axis of `inlet`.
+  SlideSpec spec(const Inlet& inlet, int axis) const;
+
+  // A tile: up to outputs() outputs, and the taps of one step.
+  struct Tile {
+    Stretch outputs;
+    Range taps;
+    Index tap_floats;  // from one tap's weights to the next
+    bool skips_padding;
+  };
+
+  // Returns how many were written. Their `x` counts from the tile's first output and tap, and their
+  // `w` from the first tap of the axis.
+  Index write_chunks(const Inlet& inlet, int axis, const Tile& tile, SlideChunk* chunks) const;
+
+  // Of `outputs` outputs along the axis for filters() filters, with all taps of the axis, for one
+  // line; and of starting and storing them.
+  double line_cycles(Index outputs) const;
+  double store_cycles(Index outputs) const;
+
+  std::string describe() const;
+
+ private:
+  Axis axis_;
+  Index step_taps_;
+  Index phases_ = 1;
+  Index stride_ = 1;
+  Index outputs_ = 1;
+  Index filters_ = 1;
+  Index taps_ = 1;
+  double tile_cycles_ = 0;
+};
+
+}  // namespace faltung::detail

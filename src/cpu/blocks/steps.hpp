@@ -1,0 +1,63 @@
+#pragma once
+
+#include <array>
+#include <string>
+
+#include "core/conv.hpp"
+
+namespace faltung::detail {
+
+// The most terms that are summed in one chain. Adding n equal terms in f32 errs by up to about
+// n * 2e-8, so this keeps the promise of 1e-5 on any data.
+inline constexpr Index kMaxChain = 384;
+
+// Some of the input channels of a group and some of the taps.
+struct Step {
+  Range channels;
+  std::array<Range, kAxes> taps;
+  Index terms_before = 0;
+  bool first = true;
+  bool last = true;
+
+  Index tap_count() const { return taps[0].size() * taps[1].size() * taps[2].size(); }
+  Index terms() const { return channels.size() * tap_count(); }
+};
+
+// Cuts each output's sum into steps, which are summed apart and then added in order. That bounds the
+// rounding error and the input that has to be at hand.
+class Steps {
+ public:
+  // Steps of at most `max_terms`. The kernel is cut only where a step could otherwise not have
+  // `min_channels`.
+  Steps(const Conv& conv, Index max_terms, Index min_channels);
+
+  // Of the largest step.
+  Index channels() const { return channels_; }
+  const Index3& taps() const { return taps_; }
+  Index tap_count() const { return taps_[0] * taps_[1] * taps_[2]; }
+
+  Index count() const { return count_; }
+  bool cuts_kernel() const { return taps_ != kernel_; }
+
+  Step first() const;
+  Step after(const Step& step) const;  // which is not the last
+
+  template <class Visit>
+  void for_each(Visit visit) const {
+    for (Step step = first();; step = after(step)) {
+      visit(step);
+      if (step.last) return;
+    }
+  }
+
+  std::string describe() const;
+
+ private:
+  Index group_in_;
+  Index3 kernel_;
+  Index channels_ = 0;
+  Index3 taps_ = {};
+  Index count_ = 1;
+};
+
+}  // namespace faltung::detail

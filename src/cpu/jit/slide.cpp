@@ -1,0 +1,234 @@
+#include "cpu/jit/assembler.hpp"
+#include "cpu/jit/generate.hpp"
+
+namespace faltung::detail {
+namespace {
+
+using Grid = SlideGrid<float>;
+
+class SlideEmitter : public Assembler {
+ public:
+  SlideEmitter(const SlideSpec& spec, Isa isa) : Assembler(isa), spec_(spec) {
+    Label repeat;
+    Label unfinished;
+    Label stored;
+
+    enter({spec.load_lanes, spec.store_lanes});
+    imul(lines_end_, arg(offsetof(SlideCall, line_count)), sizeof(SlideLine));
+    add(lines_end_, arg(offsetof(SlideCall, lines)));
+    imul(chunks_end_, arg(offsetof(SlideCall, chunk_count)), sizeof(SlideChunk));
+    add(chunks_end_, arg(offsetof(SlideCall, chunks)));
+    xor_(repeat_, repeat_);
+
+    L(repeat);
+    for (int i = 0; i < spec.outputs * spec.filters; ++i) zero(vec(i));
+    multiply();
+    cmp(arg(offsetof(SlideCall, finished)), 0);
+    je(unfinished);
+    store_tile(spec.finish, spec.store_lanes, stored);
+    jmp(stored);
+    L(unfinished);
+    store_tile(Finish{}, lanes(), stored);
+    L(stored);
+    inc(repeat_);
+    cmp(repeat_, arg(offsetof(SlideCall, repeats)));
+    jl(repeat);
+    leave();
+  }
+
+ private:
+  Vector sum(int output, int filter) const { return vec(output * spec_.filters + filter); }
+  Vector input() const { return spare(0); }
+  Vector weight(int tap, int filter) const { return spare(1 + tap * spec_.filters + filter); }
+  Vector shuffle() const { return spare(1 + spec_.taps * spec_.filters); }
+  int inputs(int taps) const { return (spec_.outputs - 1) * spec_.stride + taps; }
+
+  // The pointer at `data` in the call, moved on to this repeat by the stride at `step`.
+  void point(const Reg64& pointer, std::size_t data, std::size_t step) {
+    mov(pointer, arg(step));
+    imul(pointer, repeat_);
+    shl(pointer, 2);
+    add(pointer, arg(data));
+  }
+
+  void multiply() {
+    Label chunk;
+    Label shorter;
+    Label next;
+    Label test;
+    Label done;
+    cmp(lines_end_, arg(offsetof(SlideCall, lines)));
+    je(done);
+    point(x_, offsetof(SlideCall, x), offsetof(SlideCall, x_repeat));
+    point(w_, offsetof(SlideCall, w), offsetof(SlideCall, w_repeat));
+    mov(chunk_, arg(offsetof(SlideCall, chunks)));
+    jmp(test);
+
+    L(chunk);
+    mov(chunk_x_, qword[chunk_ + offsetof(SlideChunk, x)]);
+    lea(chunk_x_, ptr[x_ + chunk_x_ * kFloat]);
+    mov(chunk_w_, qword[chunk_ + offsetof(SlideChunk, w)]);
+    lea(chunk_w_, ptr[w_ + chunk_w_ * kFloat]);
+    mov(present_, qword[chunk_ + offsetof(SlideChunk, present)]);
+    mov(line_, arg(offsetof(SlideCall, lines)));
+    if (spec_.short_taps > 0) {
+      cmp(qword[chunk_ + offsetof(SlideChunk, taps)], spec_.taps);
+      jne(shorter);
+    }
+    chunk_of(spec_.taps, next);
+    L(shorter);
+    if (spec_.short_taps > 0) chunk_of(spec_.short_taps, next);
+    L(next);
+    add(chunk_, sizeof(SlideChunk));
+
+    L(test);
+    cmp(chunk_, chunks_end_);
+    jne(chunk);
+    L(done);
+  }
+
+  // Most chunks have all their inputs, and take a loop without tests.
+  void chunk_of(int taps, const Label& next) {
+    Label border;
+    mov(line_x_, (std::uint64_t{1} << inputs(taps)) - 1);
+    cmp(present_, line_x_);
+    jne(border);
+    lines_loop(taps, false);
+    jmp(next);
+    L(border);
+    lines_loop(taps, true);
+    jmp(next);
+  }
+
+  void lines_loop(int taps, bool guarded) {
+    Label loop;
+    L(loop);
+    load_filter(taps);
+    mov(line_x_, qword[line_ + offsetof(SlideLine, x)]);
+    lea(line_x_, ptr[chunk_x_ + line_x_ * kFloat]);
+    for (int i = 0; i < inputs(taps); ++i) {
+      if (i % spec_.stride >= taps) continue;  // between two windows
+      if (guarded) {
+        Label absent;
+        bt(present_, i);
+        jnc(absent, T_SHORT);
+        feed(i, taps);
+        L(absent);
+      } else {
+        feed(i, taps);
+      }
+    }
+    add(line_, sizeof(SlideLine));
+    cmp(line_, lines_end_);
+    jne(loop);
+  }
+
+  void load_filter(int taps) {
+    if (spec_.shuffles()) {
+      mov(line_w_, arg(offsetof(SlideCall, shuffles)));
+      mov(line_x_, qword[line_ + offsetof(SlideLine, shuffle)]);
+      vmovups(shuffle(), ptr[line_w_ + line_x_ * kFloat]);
+    }
+    mov(line_w_, qword[line_ + offsetof(SlideLine, w)]);
+    for (int i = 0; i < taps * spec_.filters; ++i) {
+      const Vector w = weight(i / spec_.filters, i % spec_.filters);
+      if (spec_.scalar_weights) {
+        vbroadcastss(w, ptr[chunk_w_ + line_w_ * kFloat + i * kFloat]);
+      } else {
+        vmovups(w, ptr[chunk_w_ + line_w_ * kFloat + i * vector_bytes()]);
+      }
+    }
+  }
+
+  // Loads input i once, and adds its products to every output whose window holds it.
+  void feed(int i, int taps) {
+    const Place at = line_x_ + i * spec_.x_step * kFloat;
+    if (spec_.input == SlideSpec::Input::broadcast) {
+      vbroadcastss(input(), ptr[at]);
+    } else {
+      load(input(), at, spec_.load_lanes);
+    }
+    if (spec_.input == SlideSpec::Input::shuffle_quads) vpermilps(input(), input(), shuffle());
+    if (spec_.input == SlideSpec::Input::shuffle) permute(input(), shuffle());
+
+    for (int output = 0; output < spec_.outputs; ++output) {
+      const int tap = i - output * spec_.stride;
+      if (tap < 0 || tap >= taps) continue;
+      for (int f = 0; f < spec_.filters; ++f) vfmadd231ps(sum(output, f), weight(tap, f), input());
+    }
+  }
+
+  // A pointer that walks over the outputs of one of the call's grids.
+  struct Walker {
+    std::size_t grid;
+    Reg64 pointer;
+    Reg64 step;
+  };
+
+  void begin(const Walker& walker) {
+    point(walker.pointer, walker.grid + offsetof(Grid, data), walker.grid + offsetof(Grid, repeat));
+    mov(walker.step, arg(walker.grid + offsetof(Grid, output)));
+  }
+
+  void advance(const Walker& walker) {
+    lea(walker.pointer, ptr[walker.pointer + walker.step * kFloat]);
+  }
+
+  Place at_filter(const Walker& walker, int filter) {
+    if (filter == 0) return walker.pointer;
+    imul(line_, arg(walker.grid + offsetof(Grid, filter)), filter * kFloat);
+    return walker.pointer + line_;
+  }
+
+  void store_tile(const Finish& finish, int count, const Label& done) {
+    const Walker start{offsetof(SlideCall, start), x_, w_};
+    const Walker y{offsetof(SlideCall, y), chunk_x_, chunk_w_};
+    const Walker residual{offsetof(SlideCall, residual), line_x_, line_w_};
+    const Reg64 outputs = present_;
+
+    begin(start);
+    begin(y);
+    if (finish.residual) begin(residual);
+    load_curve(finish.curve, offsetof(SlideCall, curve));
+    mov(outputs, arg(offsetof(SlideCall, outputs)));
+    for (int output = 0; output < spec_.outputs; ++output) {
+      if (output > 0) {
+        cmp(outputs, output);
+        je(done);
+        advance(start);
+        advance(y);
+        if (finish.residual) advance(residual);
+      }
+      for (int f = 0; f < spec_.filters; ++f) {
+        const Vector s = sum(output, f);
+        vaddps(s, s, ptr[at_filter(start, f)]);
+        if (finish.residual) add_part(s, at_filter(residual, f), count);
+        apply_curve(finish.curve, s);
+        store(at_filter(y, f), s, count);
+      }
+    }
+  }
+
+  const SlideSpec spec_;
+
+  const Reg64 repeat_ = r15;
+  const Reg64 lines_end_ = r14;
+  const Reg64 chunks_end_ = r13;
+  const Reg64 x_ = r8;
+  const Reg64 w_ = r9;
+  const Reg64 chunk_ = r10;
+  const Reg64 chunk_x_ = rbx;
+  const Reg64 chunk_w_ = rsi;
+  const Reg64 present_ = r11;
+  const Reg64 line_ = rcx;
+  const Reg64 line_x_ = rax;
+  const Reg64 line_w_ = rdx;
+};
+
+}  // namespace
+
+std::shared_ptr<const CodePages> generate(const SlideSpec& spec, Isa isa) {
+  return SlideEmitter(spec, isa).seal();
+}
+
+}  // namespace faltung::detail

@@ -1,0 +1,25 @@
+// Strided copies, which bring blocks of a tensor into the form a kernel wants, and back.
+#pragma once
+
+#include "faltung/view.hpp"
+
+namespace faltung::detail {
+
+// One loop of a copy; strides count floats.
+struct Loop {
+  Index count = 1;
+  Index from = 0;
+  Index to = 0;
+};
+
+// Three nested loops. It is a transposition when `inner` is contiguous in the destination and
+// `across` in the source.
+struct Move {
+  const float* from = nullptr;
+  float* to = nullptr;
+  Loop inner;
+  Loop across;
+  Loop outer;
+};
+
+}  // namespace faltung::detail

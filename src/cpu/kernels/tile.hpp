@@ -1,0 +1,79 @@
+// The tile kernel: a batch-reduce matrix product with vectors along the columns.
+//
+//   c[row][column] = start + sum over segments, and k below their depth, of
+//                    a[row.a + segment.a + k * a_step] * b[segment.b + k * b_step + column]
+//
+// Rows and segments are lists of offsets, so the kernel knows nothing of strides or padding. Each
+// sum runs from zero in list order, and `start` is added last. All offsets count floats.
+#pragma once
+
+#include "cpu/kernels/finish.hpp"
+#include "faltung/view.hpp"
+
+namespace faltung::detail {
+
+struct TileRow {
+  Index a = 0;
+  Index sums = 0;
+  Index c = 0;
+  Index residual = 0;
+};
+
+struct TileSegment {
+  Index a = 0;
+  Index b = 0;
+  Index depth = 0;
+};
+
+enum class TileStart : Index { zero, bias, sums };
+
+// `b`, `sums` and a bias per column are accessed in whole vectors; `c` and `residual` are not.
+struct TileCall {
+  const float* a = nullptr;
+  const float* b = nullptr;
+  const TileRow* rows = nullptr;
+  Index row_count = 0;  // at least 1
+  const TileSegment* segments = nullptr;
+  Index segment_count = 0;
+  TileStart start = TileStart::zero;
+  const float* bias = nullptr;
+  float* sums = nullptr;
+  float* c = nullptr;  // if null, the result goes to `sums`, unfinished
+  const float* residual = nullptr;
+  CurveValues curve = {};
+  // Memory that a later call will read. The kernel fetches from here while it multiplies, and moves
+  // the pointer on by `prefetch_step` bytes after every kTileUnroll terms of every tile.
+  const void* prefetch = nullptr;
+  Index prefetch_step = 0;
+};
+
+inline constexpr int kTileUnroll = 4;
+inline constexpr int kMaxTileRows = 8;  // each takes a pointer register
+
+struct TileSpec {
+  using Call = TileCall;
+
+  int rows = 1;  // held in registers at once
+  int columns = 1;
+  Index a_step = 1;
+  Index b_step = 0;
+  bool bias_per_row = false;  // in list order; otherwise per column
+  Finish finish = {};
+
+  auto operator<=>(const TileSpec&) const = default;
+};
+
+// Cache lines that a kernel prefetches at each step: a quarter of what it reads of `b`, so that
+// four tiles fetch a whole panel.
+constexpr int tile_prefetch_lines(int columns) {
+  return (columns + 15) / 16;
+}
+
+// The rows of the next tile. The last two tiles share what is left, since a very short one would
+// wait on the latency of its own multiply-adds.
+constexpr Index next_tile_rows(Index left, Index most) {
+  if (left <= most) return left;
+  return left < 2 * most ? (left + 1) / 2 : most;
+}
+
+}  // namespace faltung::detail

@@ -1,0 +1,194 @@
+// Strided copies. Each takes the widest vectors that its rows can fill, and ends a row with a vector
+// that overlaps the one before, so that no tail needs a mask. Adding cannot overlap: it ends its
+// rows with narrower vectors.
+
+template <class D>
+constexpr Index kWidth = static_cast<Index>(hn::MaxLanes(D()));
+
+template <bool kAdd, class D>
+HWY_INLINE void put(D d, hn::Vec<D> v, float* to) {
+  hn::StoreU(kAdd ? hn::Add(v, hn::LoadU(d, to)) : v, d, to);
+}
+
+template <bool kAdd>
+void move_one_by_one(const Move& m) {
+  const auto [from, to, inner, across, outer] = m;
+  for (Index o = 0; o < outer.count; ++o) {
+    for (Index a = 0; a < across.count; ++a) {
+      const float* source = from + o * outer.from + a * across.from;
+      float* target = to + o * outer.to + a * across.to;
+      for (Index i = 0; i < inner.count; ++i, source += inner.from, target += inner.to) {
+        store_float(target, kAdd ? load_float(source) + load_float(target) : load_float(source));
+      }
+    }
+  }
+}
+
+// What is left of `m` after the first `done` turns of one of its loops.
+HWY_INLINE Move rest_of(Move m, Loop Move::* loop, Index done) {
+  m.from += done * (m.*loop).from;
+  m.to += done * (m.*loop).to;
+  (m.*loop).count -= done;
+  return m;
+}
+
+// A vector of floats kStep apart. Nothing beyond the last of them is read.
+template <int kStep, class D>
+HWY_INLINE hn::Vec<D> load_every(D d, const float* from) {
+  if constexpr (kStep == 0) {
+    return hn::Set(d, load_float(from));
+  } else if constexpr (kStep == 1) {
+    return hn::LoadU(d, from);
+  } else {
+#if HWY_TARGET != HWY_SCALAR
+    const auto upper = hn::DupOdd(hn::LoadU(d, from + kWidth<D> - 1));
+    return hn::ConcatEven(d, upper, hn::LoadU(d, from));
+#endif
+  }
+}
+
+template <bool kAdd, int kStep, class D = Floats>
+void move_rows(const Move& m) {
+  if constexpr (kWidth<D> < 4) {
+    move_one_by_one<kAdd>(m);
+  } else {
+    const auto [from, to, inner, across, outer] = m;
+    if (inner.count < kWidth<D>) return move_rows<kAdd, kStep, hn::Half<D>>(m);
+    const D d;
+    const Index whole = inner.count / kWidth<D> * kWidth<D>;
+    const Index last = inner.count - kWidth<D>;
+    for (Index o = 0; o < outer.count; ++o) {
+      const float* source = from + o * outer.from;
+      float* target = to + o * outer.to;
+      for (Index a = 0; a < across.count; ++a, source += across.from, target += across.to) {
+        for (Index i = 0; i < (kAdd ? whole : last); i += kWidth<D>) {
+          put<kAdd>(d, load_every<kStep>(d, source + i * kStep), target + i);
+        }
+        if (!kAdd) put<kAdd>(d, load_every<kStep>(d, source + last * kStep), target + last);
+      }
+    }
+    if (kAdd && whole < inner.count) {
+      move_rows<kAdd, kStep, hn::Half<D>>(rest_of(m, &Move::inner, whole));
+    }
+  }
+}
+
+#if HWY_TARGET != HWY_SCALAR
+
+// Four floats from every fourth row.
+template <class D>
+HWY_INLINE hn::Vec<D> load_quads(D d, const float* from, Index pitch) {
+  if constexpr (kWidth<D> == 4) {
+    return hn::LoadU(d, from);
+  } else {
+    const hn::Half<D> half;
+    return hn::Combine(d, load_quads(half, from + kWidth<D> / 2 * pitch, pitch),
+                       load_quads(half, from, pitch));
+  }
+}
+
+// Turns four columns of as many rows as a vector has lanes into four vectors. The loads do the part
+// that would cross 128-bit lanes.
+template <bool kAdd, class D>
+HWY_INLINE void transpose_strip(D d, const float* from, Index from_pitch, float* to, Index pitch) {
+  const auto r0 = load_quads(d, from, from_pitch);
+  const auto r1 = load_quads(d, from + from_pitch, from_pitch);
+  const auto r2 = load_quads(d, from + 2 * from_pitch, from_pitch);
+  const auto r3 = load_quads(d, from + 3 * from_pitch, from_pitch);
+  const auto low02 = hn::InterleaveLower(d, r0, r2);
+  const auto low13 = hn::InterleaveLower(d, r1, r3);
+  const auto high02 = hn::InterleaveUpper(d, r0, r2);
+  const auto high13 = hn::InterleaveUpper(d, r1, r3);
+  put<kAdd>(d, hn::InterleaveLower(d, low02, low13), to);
+  put<kAdd>(d, hn::InterleaveUpper(d, low02, low13), to + pitch);
+  put<kAdd>(d, hn::InterleaveLower(d, high02, high13), to + 2 * pitch);
+  put<kAdd>(d, hn::InterleaveUpper(d, high02, high13), to + 3 * pitch);
+}
+
+// `across` has four turns or more.
+template <bool kAdd, class D = Floats>
+void transpose(const Move& m) {
+  if constexpr (kWidth<D> < 4) {
+    move_one_by_one<kAdd>(m);
+  } else {
+    const auto [from, to, inner, across, outer] = m;
+    if (inner.count < kWidth<D>) return transpose<kAdd, hn::Half<D>>(m);
+    const Index rows = kAdd ? inner.count / kWidth<D> * kWidth<D> : inner.count;
+    const Index columns = kAdd ? across.count / 4 * 4 : across.count;
+    const Index last_row = rows - kWidth<D>;
+    const Index last_column = columns - 4;
+
+    // Walk along whichever side has its rows far apart, so that each of them is read or written as
+    // one stream.
+    if (std::abs(inner.from) > std::abs(across.to)) {
+      for (Index i = 0; i < rows; i += kWidth<D>) {
+        for (Index o = 0; o < outer.count; ++o) {
+          const float* source = from + o * outer.from + HWY_MIN(i, last_row) * inner.from;
+          float* target = to + o * outer.to + HWY_MIN(i, last_row);
+          for (Index a = 0; a < columns; a += 4) {
+            const Index at = HWY_MIN(a, last_column);
+            transpose_strip<kAdd>(D(), source + at, inner.from, target + at * across.to, across.to);
+          }
+        }
+      }
+    } else {
+      for (Index a = 0; a < columns; a += 4) {
+        for (Index o = 0; o < outer.count; ++o) {
+          const float* source = from + o * outer.from + HWY_MIN(a, last_column);
+          float* target = to + o * outer.to + HWY_MIN(a, last_column) * across.to;
+          for (Index i = 0; i < rows; i += kWidth<D>) {
+            const Index at = HWY_MIN(i, last_row);
+            transpose_strip<kAdd>(D(), source + at * inner.from, inner.from, target + at, across.to);
+          }
+        }
+      }
+    }
+    if (columns < across.count) move_one_by_one<kAdd>(rest_of(m, &Move::across, columns));
+    if (rows < inner.count) {
+      Move rest = rest_of(m, &Move::inner, rows);
+      rest.across.count = columns;
+      transpose<kAdd, hn::Half<D>>(rest);
+    }
+  }
+}
+
+// Two or three planes into pixels, such as an RGB image.
+template <int kPlanes>
+void interleave(const Move& m) {
+  const auto [from, to, planes, pixels, outer] = m;
+  for (Index o = 0; o < outer.count; ++o) {
+    for (Index p = 0; p < pixels.count; p += kLanes) {
+      const Index at = HWY_MIN(p, pixels.count - kLanes);
+      const float* source = from + o * outer.from + at;
+      float* target = to + o * outer.to + at * kPlanes;
+      const Vector first = hn::LoadU(kFloats, source);
+      const Vector second = hn::LoadU(kFloats, source + planes.from);
+      if constexpr (kPlanes == 2) {
+        hn::StoreInterleaved2(first, second, kFloats, target);
+      } else {
+        const Vector third = hn::LoadU(kFloats, source + 2 * planes.from);
+        hn::StoreInterleaved3(first, second, third, kFloats, target);
+      }
+    }
+  }
+}
+
+#endif
+
+template <bool kAdd>
+void move_block(const Move& m) {
+  if (m.inner.to == 1 && m.inner.from == 1) return move_rows<kAdd, 1>(m);
+  if (m.inner.to == 1 && m.inner.from == 0) return move_rows<kAdd, 0>(m);
+#if HWY_TARGET != HWY_SCALAR
+  if (m.inner.to == 1 && m.across.from == 1) {
+    if (m.inner.count >= 4 && m.across.count >= 4) return transpose<kAdd>(m);
+    if (!kAdd && m.across.to == m.inner.count && m.across.count >= kLanes) {
+      if (m.inner.count == 2) return interleave<2>(m);
+      if (m.inner.count == 3) return interleave<3>(m);
+    }
+  }
+  if (m.inner.to == 1 && m.inner.from == 2) return move_rows<kAdd, 2>(m);
+#endif
+  if (m.inner.count >= m.across.count) return move_one_by_one<kAdd>(m);
+  move_one_by_one<kAdd>({m.from, m.to, m.across, m.inner, m.outer});
+}

@@ -1,0 +1,359 @@
+// Depthwise and narrow groups on the slide kernel: a vector holds the outputs of several groups, and
+// the filter slides along the width.
+#include <vector>
+
+#include "core/message.hpp"
+#include "cpu/blocks/bias.hpp"
+#include "cpu/blocks/cost.hpp"
+#include "cpu/blocks/outlet.hpp"
+#include "cpu/blocks/scratch.hpp"
+#include "cpu/blocks/slider.hpp"
+#include "cpu/solvers/forward.hpp"
+#include "cpu/solvers/solvers.hpp"
+#include "cpu/tune.hpp"
+
+namespace faltung::detail {
+namespace {
+
+using Input = SlideSpec::Input;
+
+// Wider groups fill the tile kernel's vectors, and the direct solver is better at them.
+constexpr Index kMostGroupInputs = 16;
+// Generated code reaches a tile's inputs by 32-bit displacements.
+constexpr Index kMostInputStep = Index{1} << 22;
+
+// A bundle is as many groups as have their inputs in one vector, and their outputs in another. A group
+// with more outputs than that is a bundle of several vectors.
+struct Bundles {
+  Index groups;   // in each
+  Index count;    // the last may have fewer groups
+  Index inputs;   // channels of each
+  Index outputs;  // likewise
+  Index vectors;  // of outputs, in each
+  Input input = Input::broadcast;
+
+  Bundles(const Conv& conv, int lanes)
+      : groups(std::clamp<Index>(lanes / std::max(conv.group_in, conv.group_out), 1, conv.groups)),
+        count(ceil_div(conv.groups, groups)),
+        inputs(groups * conv.group_in),
+        outputs(groups * conv.group_out),
+        vectors(ceil_div(outputs, lanes)) {
+    if (groups == 1) return;
+    if (conv.group_in != conv.group_out || 4 % conv.group_in != 0) {
+      input = Input::shuffle;
+    } else {
+      input = conv.group_in == 1 ? Input::vector : Input::shuffle_quads;
+    }
+  }
+
+  bool shuffles() const { return input == Input::shuffle || input == Input::shuffle_quads; }
+};
+
+// A box's parts are bundles.
+struct Scheme {
+  Conv conv;
+  Backend backend;
+  bool gathers;
+  int lanes = backend.lanes();
+  bool skips_padding = padding_is_zero(conv);
+  Bundles bundles{conv, lanes};
+  Steps steps{conv, kMaxChain, conv.group_in};
+  Outlet outlet{conv, Along::channels};
+  Slider slider{backend,
+                {.axis = conv.axes[2],
+                 .step_taps = steps.taps()[2],
+                 .shuffles = bundles.shuffles(),
+                 .input_loads = bundles.input == Input::shuffle ? 3.0 : (bundles.shuffles() ? 2 : 1)}};
+  Index3 phases = {dilation_phases(conv.axes[0]), dilation_phases(conv.axes[1]), slider.phases()};
+  double valid = skips_padding ? valid_share(conv.axes[0]) * valid_share(conv.axes[1]) *
+                                     valid_share(conv.axes[2])
+                               : 1;
+
+  Index vector_floats() const { return conv.taps() * conv.group_in * lanes; }
+
+  static Index pixel_pitch(Index channels) {
+    return channels > kLineFloats ? odd_pitch(channels) : channels;
+  }
+
+  Inlet gathering(const BoxShape& shape) const {
+    const std::array cells = {
+        Cells::compact(conv.axes[0], {0, shape.outputs[0], phases[0]}, steps.taps()[0]),
+        Cells::compact(conv.axes[1], {0, shape.outputs[1], phases[1]}, steps.taps()[1]),
+        slider.cells(shape.outputs[2])};
+    const Index pitch = pixel_pitch(shape.parts * bundles.inputs);
+    return Inlet::gathered(cells, Pitches::of_pixels(shape.samples, sizes_of(cells), pitch));
+  }
+
+  Pitches sums_pitches(const BoxShape& shape) const {
+    const Index floats = steps.count() > 1 ? shape.parts * bundles.vectors * lanes : 0;
+    return Pitches::of_pixels(shape.samples, shape.outputs, pixel_pitch(floats));
+  }
+
+  Pitches result_pitches(const BoxShape& shape) const {
+    const Index floats = outlet.in_place() ? 0 : shape.parts * bundles.outputs;
+    return Pitches::of_pixels(shape.samples, shape.outputs, pixel_pitch(floats));
+  }
+
+  TaskCost estimate(const BoxShape& shape) const {
+    const Inlet inlet = gathering(shape);
+    const Index width = shape.outputs[2];
+    const double vectors = shape.parts * bundles.vectors;
+    const double lines = valid * conv.axes[0].kernel * conv.axes[1].kernel * conv.group_in;
+    const double calls = ceil_div(width, slider.outputs()) * bundles.vectors * steps.count();
+    const double row =
+        vectors * (lines * slider.line_cycles(width) + steps.count() * slider.store_cycles(width)) +
+        (calls + 1) * cost::kCall;
+    const double input = steps.count() * inlet.cycles(conv, Along::channels, shape.samples,
+                                                      shape.parts * bundles.inputs, lanes);
+    const double weights = vectors * vector_floats();
+    const double work = shape.rows() * row;
+    const double cycles = (gathers ? work + input : cost::overlapped(work, input)) +
+                          weights * cost::kFromL3 +
+                          outlet.cycles(shape, shape.parts * bundles.outputs, lanes);
+    const double floats = inlet.pitches().floats + sums_pitches(shape).floats +
+                          result_pitches(shape).floats + weights / steps.count();
+    return {cycles, floats * sizeof(float)};
+  }
+
+  Partition partition(int threads) const {
+    // Two threads should not write to one cache line.
+    const Index line = std::max<Index>(1, kLineFloats / bundles.outputs);
+    const Space space{.whole = {conv.batch, conv.outputs(), bundles.count},
+                      .phases = phases,
+                      .granule = {1, {1, 1, slider.outputs()}, line},
+                      .parts_outermost = !is_contiguous(conv.x, Along::channels)};
+    return {space, [this](const BoxShape& shape) { return estimate(shape); },
+            backend.target().l2_bytes * tune("WL2", 50) / 100, threads};
+  }
+};
+
+// Weights are packed as [bundle][vector][slice tap][row tap][input channel][column tap][lane].
+class Depthwise final : public Routine, Scheme {
+ public:
+  Depthwise(const Scheme& scheme, int threads)
+      : Scheme(scheme),
+        partition_(partition(threads)),
+        inlet_(gathers ? gathering(partition_.shape()) : Inlet::in_place(conv, phases)),
+        sums_pitches_(sums_pitches(partition_.shape())),
+        result_pitches_(result_pitches(partition_.shape())),
+        kernel_(kernel_for(0, 0)),
+        last_kernel_(kernel_for(bundles.count - 1, bundles.vectors - 1)) {
+    for (Index i = 0; i < conv.group_in * lanes && bundles.shuffles(); ++i) {
+      const Index group = std::min(i % lanes / conv.group_out, bundles.groups - 1);
+      shuffles_.push_back(static_cast<std::int32_t>(group * conv.group_in + i / lanes));
+    }
+    window_ = scratch_.reserve<float>(inlet_.pitches().floats);
+    sums_ = scratch_.reserve<float>(sums_pitches_.floats);
+    result_ = scratch_.reserve<float>(result_pitches_.floats);
+    lines_ = scratch_.reserve<SlideLine>(steps.taps()[0] * steps.taps()[1] * conv.group_in);
+    chunks_ = scratch_.reserve<SlideChunk>(slider.most_chunks());
+    bias_ = packed_.reserve<float>(bundles.count * bundles.vectors * lanes);
+    weights_ = packed_.reserve<float>(bundles.count * bundles.vectors * vector_floats());
+  }
+
+  Footprint footprint() const override { return {scratch_.bytes(), 0, packed_.bytes()}; }
+
+  std::string packing_format() const override { return concat("depthwise ", lanes); }
+
+  void pack(const Filter& filter, std::byte* packed, Team& team) const override {
+    team.for_each(bundles.count * bundles.vectors, [&](Index vector, std::byte* /*scratch*/) {
+      const Range channels = outputs_of(vector / bundles.vectors, vector % bundles.vectors);
+      const Index groups = ceil_div(channels.size(), conv.group_out);
+      const auto& [d, h, w] = conv.axes;
+      const Index line = w.kernel * lanes;
+      float* to = weights_.in(packed) + vector * vector_floats();
+      std::fill_n(to, vector_floats(), 0.0F);
+      const Index first =
+          filter.offset(channels.begin / conv.group_out, channels.begin % conv.group_out, 0, {});
+      copy_strided(backend.simd().copy, static_cast<const float*>(filter.data) + first, to,
+                   {{d.kernel, filter.tap[0], h.kernel * conv.group_in * line},
+                    {h.kernel, filter.tap[1], conv.group_in * line},
+                    {conv.group_in, filter.in, line},
+                    {w.kernel, filter.tap[2], lanes},
+                    {groups, filter.group, conv.group_out},
+                    {channels.size() / groups, filter.out, 1}});
+      for (Index i = 0; i < lanes; ++i) {
+        bias_.in(packed)[vector * lanes + i] =
+            i < channels.size() ? bias_of(filter, channels.begin + i) : 0;
+      }
+    });
+  }
+
+  void run(const Operands& operands, Team& team) const override {
+    team.for_each(partition_.tasks(), [&](Index task, std::byte* scratch) {
+      const Box box = partition_.box(task);
+      if (box.positions() == 0) return;
+      const Range outputs{box.parts.begin * bundles.outputs,
+                          std::min(box.parts.end * bundles.outputs, conv.out_channels())};
+      const Patch patch{box.samples, box.axes, outputs};
+      steps.for_each([&](const Step& step) { run_step(operands, scratch, box, patch, step); });
+      if (!outlet.in_place()) {
+        outlet.drain(backend.simd(), result_.in(scratch), result_pitches_, patch, operands);
+      }
+    });
+  }
+
+  std::string describe() const override {
+    return concat(partition_.describe(), " bundles of ", bundles.groups, " groups; ",
+                  slider.describe(), "; ", steps.describe());
+  }
+
+ private:
+  Range outputs_of(Index bundle, Index vector) const {
+    const Index first = bundle * bundles.outputs + vector * lanes;
+    return {first, std::min({first + lanes, (bundle + 1) * bundles.outputs, conv.out_channels()})};
+  }
+
+  Kernel<SlideSpec> kernel_for(Index bundle, Index vector) const {
+    SlideSpec spec = slider.spec(inlet_, 2);
+    spec.input = bundles.input;
+    const Index inputs = std::min(bundles.inputs, conv.in_channels() - bundle * bundles.inputs);
+    spec.load_lanes = gathers ? lanes : static_cast<int>(std::min<Index>(inputs, lanes));
+    spec.store_lanes = static_cast<int>(outputs_of(bundle, vector).size());
+    spec.finish = outlet.finish();
+    return backend.kernel(spec);
+  }
+
+  // The taps of `step` on axis `a` that this output needs.
+  Range needed_taps(int a, Index output, const Step& step) const {
+    return skips_padding ? intersect(valid_taps(conv.axes[a], output), step.taps[a]) : step.taps[a];
+  }
+
+  Index write_lines(Range slice_taps, Range row_taps, const Step& step, SlideLine* lines) const {
+    Index count = 0;
+    for (Index d = slice_taps.begin; d < slice_taps.end; ++d) {
+      for (Index h = row_taps.begin; h < row_taps.end; ++h) {
+        const Index x = inlet_.tap_offset(0, d - step.taps[0].begin) +
+                        inlet_.tap_offset(1, h - step.taps[1].begin);
+        for (Index c = 0; c < conv.group_in; ++c) {
+          const Index line = (d * conv.axes[1].kernel + h) * conv.group_in + c;
+          lines[count++] = {bundles.shuffles() ? x : x + c, line * conv.axes[2].kernel * lanes,
+                            c * lanes};
+        }
+      }
+    }
+    return count;
+  }
+
+  void run_step(const Operands& operands, std::byte* scratch, const Box& box, const Patch& patch,
+                const Step& step) const {
+    const Range inputs{box.parts.begin * bundles.inputs,
+                       std::min(box.parts.end * bundles.inputs, conv.in_channels())};
+    const float* x = inlet_.open(backend.simd(), conv, operands.input,
+                                 {box, inputs, step.taps, !skips_padding}, window_.in(scratch));
+    const Index vector_pitch = bundles.vectors * lanes;
+    const float* bias = bias_.in(operands.packed) + box.parts.begin * vector_pitch;
+
+    const Placed<float> sums{sums_.in(scratch), sums_pitches_};
+    const Placed<const float> start =
+        step.first ? Placed<const float>{bias, {}} : Placed<const float>{sums.data, sums.pitches};
+    const Placed<float> y =
+        step.last ? outlet.target(patch, operands, {result_.in(scratch), result_pitches_}) : sums;
+    const Placed<const float> residual = outlet.residual(patch, operands);
+
+    SlideCall call{.x_repeat = bundles.inputs,
+                   .w = weights_.in(operands.packed) + box.parts.begin * bundles.vectors * vector_floats(),
+                   .w_repeat = bundles.vectors * vector_floats(),
+                   .lines = lines_.in(scratch),
+                   .chunks = chunks_.in(scratch),
+                   .shuffles = shuffles_.data(),
+                   .start = {nullptr, vector_pitch, start.pitches.cell[2]},
+                   .y = {nullptr, step.last ? bundles.outputs : vector_pitch, y.pitches.cell[2]},
+                   .residual = {nullptr, bundles.outputs, residual.pitches.cell[2]},
+                   .finished = step.last ? 1 : 0,
+                   .curve = outlet.curve()};
+
+    const Pitches x_pitches = inlet_.output_pitches();
+    const Stretch& columns = box.axes[2];
+    std::optional<std::pair<Range, Range>> listed;
+    for_each_row(box, [&](Index n, Index d, Index h) {
+      const std::pair taps{needed_taps(0, box.axes[0].at(d), step),
+                           needed_taps(1, box.axes[1].at(h), step)};
+      if (listed != taps) {
+        call.line_count = write_lines(taps.first, taps.second, step, lines_.in(scratch));
+      }
+      listed = taps;
+      for (Index w = 0; w < columns.count; w += slider.outputs()) {
+        call.outputs = std::min(slider.outputs(), columns.count - w);
+        const Slider::Tile tile{
+            {columns.at(w), call.outputs, columns.step}, step.taps[2], lanes, skips_padding};
+        call.chunk_count = slider.write_chunks(inlet_, 2, tile, chunks_.in(scratch));
+        call.x = x + x_pitches.offset(n, d, h, w);
+        call.start.data = start.at(n, d, h, w);
+        call.y.data = y.at(n, d, h, w);
+        call.residual.data = residual.at(n, d, h, w);
+        run_bundles(call, box.parts);
+      }
+    });
+  }
+
+  // `call` points at the first vector of the first of these bundles.
+  void run_bundles(SlideCall& call, Range parts) const {
+    const bool ragged = parts.end * bundles.groups > conv.groups;
+    call.repeats = parts.size() - (ragged ? 1 : 0);
+    if (call.repeats > 0) kernel_(call);
+    if (ragged) {
+      SlideCall last = call;
+      last.skip_repeats(call.repeats);
+      last.repeats = 1;
+      last_kernel_(last);
+    }
+    for (Index vector = 1; vector < bundles.vectors; ++vector) {
+      SlideCall next = call;
+      next.w += vector * vector_floats();
+      next.start.data += vector * lanes;
+      next.y.data += vector * lanes;
+      if (next.residual.data != nullptr) next.residual.data += vector * lanes;
+      (vector + 1 < bundles.vectors ? kernel_ : last_kernel_)(next);
+    }
+  }
+
+  Partition partition_;
+  Inlet inlet_;
+  Pitches sums_pitches_;
+  Pitches result_pitches_;
+  Kernel<SlideSpec> kernel_;
+  Kernel<SlideSpec> last_kernel_;  // for a vector that is not full
+  std::vector<std::int32_t> shuffles_;
+
+  Arena scratch_;
+  Slot<float> window_;
+  Slot<float> sums_;
+  Slot<float> result_;
+  Slot<SlideLine> lines_;
+  Slot<SlideChunk> chunks_;
+
+  Arena packed_;
+  Slot<float> bias_;
+  Slot<float> weights_;
+};
+
+Offer offer_depthwise(const Conv& conv, const Context& context) {
+  if (conv.group_in > kMostGroupInputs) {
+    return Offer::refuse(concat("a group has ", conv.group_in,
+                                " input channels, and it takes at most ", kMostGroupInputs));
+  }
+  Offer offer;
+  const auto add = [&](const char* variant, bool gathers) {
+    const Scheme scheme{conv, Backend(context.target), gathers};
+    const double floats = 1.0 * scheme.bundles.count * scheme.bundles.vectors * scheme.vector_floats();
+    offer.candidates.push_back(candidate_of<Depthwise>(
+        variant, scheme, scheme.partition(1).cycles() + packing_cycles(context, floats)));
+  };
+  const Axis& width = conv.axes[2];
+  const double input_step = std::abs(1.0 * conv.x.space[2] * width.stride * width.dilation);
+  if (padding_is_zero(conv) && is_contiguous(conv.x, Along::channels) && input_step < kMostInputStep) {
+    add("in_place", false);
+  }
+  add("gathered", true);
+  return offer;
+}
+
+}  // namespace
+
+const Solver kDepthwise{"depthwise", Algorithm::depthwise,
+                        [](const Conv& conv, const Context& context) {
+                          return offer_forward(conv, context, offer_depthwise);
+                        }};
+
+}  // namespace faltung::detail

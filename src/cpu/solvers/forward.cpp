@@ -1,0 +1,148 @@
+#include "cpu/solvers/forward.hpp"
+
+#include "core/message.hpp"
+#include "core/names.hpp"
+#include "cpu/blocks/cost.hpp"
+#include "cpu/blocks/padding.hpp"
+
+namespace faltung::detail {
+namespace {
+
+// A simpler problem with the same result, and where its taps lie among the original ones.
+class Simplified {
+ public:
+  explicit Simplified(const Conv& original) : conv_(original) {
+    const bool zero_padding = padding_is_zero(original);
+    for (int a = 0; a < kAxes; ++a) {
+      if (zero_padding) drop_idle_taps(a);
+      absorb_stride(a);
+    }
+    for (int a = kAxes - 1; a > 0; --a) {
+      for (int tries = a; tries > 0 && join(a); --tries) close_up(a - 1);
+    }
+  }
+
+  const Conv& conv() const { return conv_; }
+
+  Filter filter(const Filter& original) const {
+    Filter result = original;
+    result.data = static_cast<float*>(original.data) + original.offset(0, 0, 0, first_tap_);
+    for (int a = 0; a < kAxes; ++a) result.tap[a] = original.tap[origin_[a]];
+    return result;
+  }
+
+  std::string describe_taps() const {
+    std::string text;
+    for (int a = 0; a < kAxes; ++a) {
+      const Index taps = conv_.axes[a].kernel;
+      text += concat(" ", first_tap_[a], taps > 1 ? concat(":", taps, "@", origin_[a]) : "");
+    }
+    return text;
+  }
+
+ private:
+  template <class Visit>
+  void for_each_tensor(Visit visit) {
+    visit(conv_.x);
+    visit(conv_.y);
+    if (conv_.residual) visit(*conv_.residual);
+  }
+
+  void drop_idle_taps(int a) {
+    Axis& axis = conv_.axes[a];
+    const Index outputs = axis.output();
+    const Range used = intersect({ceil_div(-input_of(axis, outputs - 1, 0), axis.dilation),
+                                  ceil_div(axis.size + axis.pad_begin, axis.dilation)},
+                                 {0, axis.kernel});
+    if (used.empty()) return;
+    first_tap_[a] = used.begin;
+    axis.pad_begin -= used.begin * axis.dilation;
+    axis.pad_end -= (axis.kernel - used.end) * axis.dilation;
+    axis.kernel = used.size();
+  }
+
+  // An axis with one tap and no padding merely picks elements.
+  void absorb_stride(int a) {
+    Axis& axis = conv_.axes[a];
+    if (axis.kernel > 1 || axis.pad_begin != 0 || is_padded(axis)) return;
+    const Index outputs = axis.output();
+    if (outputs > 1) conv_.x.space[a] *= axis.stride;
+    axis = {.size = outputs};
+  }
+
+  bool is_plain(int a) const { return conv_.axes[a] == Axis{.size = conv_.axes[a].size}; }
+  bool is_unused(int a) const { return conv_.axes[a] == Axis{}; }
+
+  // Makes axis `a` do the work of the one before it too, if it can.
+  bool join(int a) {
+    if (is_unused(a - 1)) return true;
+    if (is_unused(a)) {
+      move_axis(a - 1, a);
+      return true;
+    }
+    bool contiguous = is_plain(a) && is_plain(a - 1);
+    for_each_tensor([&](const Addressing& tensor) {
+      contiguous = contiguous && tensor.space[a - 1] == tensor.space[a] * conv_.axes[a].size;
+    });
+    if (contiguous) conv_.axes[a].size *= conv_.axes[a - 1].size;
+    return contiguous;
+  }
+
+  void move_axis(int from, int to) {
+    conv_.axes[to] = conv_.axes[from];
+    origin_[to] = origin_[from];
+    for_each_tensor([&](Addressing& tensor) { tensor.space[to] = tensor.space[from]; });
+  }
+
+  // Drops axis `a`.
+  void close_up(int a) {
+    for (; a > 0; --a) move_axis(a - 1, a);
+    conv_.axes[0] = {};
+  }
+
+  Conv conv_;
+  Index3 first_tap_ = {};
+  std::array<int, kAxes> origin_ = {0, 1, 2};
+};
+
+class SimplifiedRoutine final : public Routine {
+ public:
+  SimplifiedRoutine(const Conv& conv, const Candidate::Builder& build, int threads)
+      : simplified_(conv), inner_(build(simplified_.conv(), threads)) {}
+
+  Footprint footprint() const override { return inner_->footprint(); }
+  std::string packing_format() const override {
+    return inner_->packing_format() + simplified_.describe_taps();
+  }
+  void pack(const Filter& filter, std::byte* packed, Team& team) const override {
+    inner_->pack(simplified_.filter(filter), packed, team);
+  }
+  void run(const Operands& operands, Team& team) const override { inner_->run(operands, team); }
+  std::string describe() const override { return inner_->describe(); }
+
+ private:
+  Simplified simplified_;
+  std::unique_ptr<Routine> inner_;
+};
+
+}  // namespace
+
+Offer offer_forward(const Conv& conv, const Context& context, ForwardOffer offer) {
+  if (conv.pass != Pass::forward) return Offer::refuse("it computes only the forward pass");
+  for (const DType type : {conv.x.type, conv.w_type, conv.y.type, conv.compute.value_or(DType::f32)}) {
+    if (type != DType::f32) return Offer::refuse(concat("it takes only f32, not ", name_of(type)));
+  }
+  Offer result = offer(Simplified(conv).conv(), context);
+  for (Candidate& candidate : result.candidates) {
+    candidate.build = [build = std::move(candidate.build)](const Conv& sized, int threads) {
+      return std::make_unique<SimplifiedRoutine>(sized, build, threads);
+    };
+  }
+  return result;
+}
+
+double packing_cycles(const Context& context, double floats) {
+  return context.constant_weights ? 0 : floats * (cost::kStore + cost::kFromL3);
+}
+
+}  // namespace faltung::detail

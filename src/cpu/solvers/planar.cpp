@@ -1,0 +1,308 @@
+// Few output channels on the slide kernel: vectors run along the width, and the filter slides down the
+// rows. A single row is cut into vectors, which then take the place of the rows.
+#include "core/message.hpp"
+#include "cpu/blocks/bias.hpp"
+#include "cpu/blocks/cost.hpp"
+#include "cpu/blocks/outlet.hpp"
+#include "cpu/blocks/scratch.hpp"
+#include "cpu/blocks/slider.hpp"
+#include "cpu/solvers/forward.hpp"
+#include "cpu/solvers/solvers.hpp"
+#include "cpu/tune.hpp"
+
+namespace faltung::detail {
+namespace {
+
+// A box's parts are the filter blocks of all groups.
+struct Scheme {
+  Conv conv;
+  Backend backend;
+  int lanes = backend.lanes();
+  bool one_row = conv.axes[1] == Axis{};
+  bool skips_padding = padding_is_zero(conv);  // of slices and rows; columns are always padded
+  Steps steps{conv, step_terms(), std::min<Index>(step_channels(), kMaxChain)};
+  Outlet outlet{conv, Along::width};
+  // Each column tap shifts the vectors, so many of them straddle two cache lines.
+  Slider slider{backend,
+                {.axis = one_row ? Axis{.size = ceil_div(conv.axes[2].output(), lanes)} : conv.axes[1],
+                 .step_taps = steps.taps()[1],
+                 .filters = conv.group_out,
+                 .input_loads = 1 + (1 - 1.0 / steps.taps()[2]) * lanes / kLineFloats}};
+  Index blocks = conv.group_out / slider.filters();  // in a group
+  Index3 phases = {dilation_phases(conv.axes[0]), slider.phases(), 1};
+  double valid = skips_padding ? valid_share(conv.axes[0]) * valid_share(conv.axes[1]) : 1;
+
+  // Few channels at a time leave room for boxes that are large against their halo. But pixels that
+  // hold their channels side by side should be read a cache line at a time.
+  Index step_channels() const { return conv.x.channel == 1 ? tune("PCL", kLineFloats) : 1; }
+  Index step_terms() const {
+    constexpr Index kAmpleTerms = 48;  // to hide the loading and storing of the sums
+    const Index channels = std::max(step_channels(), ceil_div(tune("PT", kAmpleTerms), conv.taps()));
+    return std::min(kMaxChain, channels * std::min(conv.taps(), kMaxChain));
+  }
+
+  Index block_floats() const { return conv.group_in * conv.taps() * slider.filters(); }
+  bool keeps_sums() const { return steps.count() > 1 || !outlet.in_place(); }
+
+  Inlet gathering(const BoxShape& shape) const {
+    const std::array cells = {
+        Cells::compact(conv.axes[0], {0, shape.outputs[0], phases[0]}, steps.taps()[0]),
+        slider.cells(shape.outputs[1]),
+        Cells::dealt(conv.axes[2], {0, shape.outputs[2]}, steps.taps()[2])};
+    return Inlet::gathered(
+        cells, Pitches::of_planes(shape.samples, sizes_of(cells), steps.channels(), lanes));
+  }
+
+  Pitches sums_pitches(const BoxShape& shape) const {
+    const Index channels = keeps_sums() ? std::min(shape.parts, blocks) * slider.filters() : 0;
+    return Pitches::of_planes(shape.samples, shape.outputs, channels, lanes);
+  }
+
+  TaskCost estimate(const BoxShape& shape) const {
+    const Inlet inlet = gathering(shape);
+    const Index vectors = ceil_div(shape.outputs[2], lanes);
+    const Index slid = one_row ? vectors : shape.outputs[1];
+    const double strips = one_row ? 1 : vectors;
+    const double lines = valid * conv.group_in * conv.axes[0].kernel * conv.axes[2].kernel;
+    const double calls = 2.0 * (one_row ? 1 : ceil_div(slid, slider.outputs()));
+    const double slice = strips * lines * slider.line_cycles(slid) +
+                         steps.count() * (strips * slider.store_cycles(slid) + calls * cost::kCall);
+    const double input =
+        steps.count() * inlet.cycles(conv, Along::width, shape.samples, steps.channels(), lanes);
+    const double drain = outlet.cycles(shape, std::min(shape.parts, blocks) * slider.filters(), lanes);
+    const double cycles = shape.parts * (shape.samples * shape.outputs[0] * slice +
+                                         block_floats() * cost::kFromL3) +
+                          ceil_div(shape.parts, blocks) * (input + drain);
+    return {cycles, (inlet.pitches().floats + sums_pitches(shape).floats) * 1.0 * sizeof(float)};
+  }
+
+  Partition partition(int threads) const {
+    const Index3 granule = one_row ? Index3{1, 1, slider.outputs() * lanes}
+                                   : Index3{1, slider.outputs(), kLineFloats};
+    const Space space{.whole = {conv.batch, conv.outputs(), conv.groups * blocks},
+                      .phases = phases,
+                      .granule = {1, granule, 1},
+                      .parts_outermost = conv.groups > 1 && conv.x.channel != 1};
+    return {space, [this](const BoxShape& shape) { return estimate(shape); },
+            backend.target().l2_bytes * tune("PL2", 50) / 100, threads};
+  }
+};
+
+// Weights are packed as [block][channel][slice tap][column tap][row tap][filter], and each bias as a
+// whole vector.
+class Planar final : public Routine, Scheme {
+ public:
+  Planar(const Scheme& scheme, int threads)
+      : Scheme(scheme),
+        partition_(partition(threads)),
+        inlet_(gathering(partition_.shape())),
+        sums_pitches_(sums_pitches(partition_.shape())),
+        kernel_(kernel_for(lanes)),
+        last_kernel_(kernel_for(outlet.in_place() ? (conv.axes[2].output() - 1) % lanes + 1 : lanes)) {
+    window_ = scratch_.reserve<float>(inlet_.pitches().floats);
+    sums_ = scratch_.reserve<float>(sums_pitches_.floats);
+    lines_ = scratch_.reserve<SlideLine>(steps.channels() * steps.taps()[0] * steps.taps()[2]);
+    chunks_ = scratch_.reserve<SlideChunk>(slider.most_chunks());
+    bias_ = packed_.reserve<float>(conv.out_channels() * lanes);
+    weights_ = packed_.reserve<float>(conv.groups * blocks * block_floats());
+  }
+
+  Footprint footprint() const override { return {scratch_.bytes(), 0, packed_.bytes()}; }
+
+  std::string packing_format() const override {
+    return concat("planar ", lanes, " ", slider.filters());
+  }
+
+  void pack(const Filter& filter, std::byte* packed, Team& team) const override {
+    const Index filters = slider.filters();
+    team.for_each(conv.groups * blocks, [&](Index part, std::byte* /*scratch*/) {
+      const auto& [d, h, w] = conv.axes;
+      const Index first = filter.offset(part / blocks, part % blocks * filters, 0, {});
+      copy_strided(backend.simd().copy, static_cast<const float*>(filter.data) + first,
+                   weights_.in(packed) + part * block_floats(),
+                   {{conv.group_in, filter.in, conv.taps() * filters},
+                    {d.kernel, filter.tap[0], w.kernel * h.kernel * filters},
+                    {w.kernel, filter.tap[2], h.kernel * filters},
+                    {h.kernel, filter.tap[1], filters},
+                    {filters, filter.out, 1}});
+      for (Index k = part * filters; k < (part + 1) * filters; ++k) {
+        std::fill_n(bias_.in(packed) + k * lanes, lanes, bias_of(filter, k));
+      }
+    });
+  }
+
+  void run(const Operands& operands, Team& team) const override {
+    team.for_each(partition_.tasks(), [&](Index task, std::byte* scratch) {
+      const Box box = partition_.box(task);
+      if (box.positions() == 0) return;
+      bool padded = false;
+      for_each_group(box.parts, blocks, [&](Index group, Range group_blocks) {
+        const Index first_input = group * conv.group_in;
+        const Index first_output = group * conv.group_out;
+        const Patch patch{box.samples, box.axes,
+                          {first_output + group_blocks.begin * slider.filters(),
+                           first_output + group_blocks.end * slider.filters()}};
+        steps.for_each([&](const Step& step) {
+          const Range inputs{first_input + step.channels.begin, first_input + step.channels.end};
+          inlet_.open(backend.simd(), conv, operands.input, {box, inputs, step.taps, !padded},
+                      window_.in(scratch));
+          padded = !steps.cuts_kernel();  // the next gather has its padding in the same cells
+          run_step(operands, scratch, patch, step);
+        });
+        if (!outlet.in_place()) {
+          outlet.drain(backend.simd(), sums_.in(scratch), sums_pitches_, patch, operands);
+        }
+      });
+    });
+  }
+
+  std::string describe() const override {
+    return concat(partition_.describe(), " filter blocks; ", slider.describe(), "; ",
+                  steps.describe());
+  }
+
+ private:
+  Kernel<SlideSpec> kernel_for(Index store_lanes) const {
+    SlideSpec spec = slider.spec(inlet_, 1);
+    if (one_row) spec.x_step = lanes;
+    spec.scalar_weights = true;
+    spec.load_lanes = lanes;
+    spec.store_lanes = static_cast<int>(store_lanes);
+    spec.finish = outlet.finish();
+    return backend.kernel(spec);
+  }
+
+  Index write_lines(Range slice_taps, const Step& step, SlideLine* lines) const {
+    const Index line_floats = conv.axes[1].kernel * slider.filters();
+    Index count = 0;
+    for (Index c = step.channels.begin; c < step.channels.end; ++c) {
+      for (Index d = slice_taps.begin; d < slice_taps.end; ++d) {
+        const Index x = (c - step.channels.begin) * inlet_.pitches().channel +
+                        inlet_.tap_offset(0, d - step.taps[0].begin);
+        for (Index w = step.taps[2].begin; w < step.taps[2].end; ++w) {
+          lines[count++] = {x + inlet_.tap_offset(2, w - step.taps[2].begin),
+                            ((c * conv.axes[0].kernel + d) * conv.axes[2].kernel + w) * line_floats};
+        }
+      }
+    }
+    return count;
+  }
+
+  void run_step(const Operands& operands, std::byte* scratch, const Patch& patch,
+                const Step& step) const {
+    const Placed<const float> x{window_.in(scratch), inlet_.output_pitches()};
+    const Placed<float> sums{sums_.in(scratch), sums_pitches_};
+    const Placed<const float> bias{bias_.in(operands.packed) + patch.channels.begin * lanes,
+                                   {.channel = lanes}};
+    const Placed<const float> start =
+        step.first ? bias : Placed<const float>{sums.data, sums.pitches};
+    const Placed<float> y = step.last ? outlet.target(patch, operands, sums) : sums;
+    const Placed<const float> residual = outlet.residual(patch, operands);
+
+    SlideCall call{.x_repeat = lanes,
+                   .lines = lines_.in(scratch),
+                   .chunks = chunks_.in(scratch),
+                   .finished = step.last ? 1 : 0,
+                   .curve = outlet.curve()};
+    const auto& [slices, rows, columns] = patch.axes;
+    std::optional<Range> listed;
+    for (Index n = 0; n < patch.samples.size(); ++n) {
+      for (Index d = 0; d < slices.count; ++d) {
+        const Range taps = skips_padding
+                               ? intersect(valid_taps(conv.axes[0], slices.at(d)), step.taps[0])
+                               : step.taps[0];
+        if (listed != taps) call.line_count = write_lines(taps, step, lines_.in(scratch));
+        listed = taps;
+        for (Index h = 0; h < rows.count; h += slider.outputs()) {
+          call.outputs = std::min(slider.outputs(), rows.count - h);
+          const Slider::Tile tile{
+              {rows.at(h), call.outputs, rows.step}, step.taps[1], slider.filters(), skips_padding};
+          call.chunk_count = slider.write_chunks(inlet_, 1, tile, chunks_.in(scratch));
+          call.x = x.at(n, d, h, 0);
+          for (Index k = 0; k < patch.channels.size(); k += slider.filters()) {
+            const auto grid = [&]<class Float>(const Placed<Float>& placed) {
+              const Pitches& pitches = placed.pitches;
+              return SlideGrid<Float>{placed.at(n, d, h, 0, k), pitches.cell[2] * lanes,
+                                      pitches.cell[1], pitches.channel};
+            };
+            call.w = weights_.in(operands.packed) + (patch.channels.begin + k) * conv.group_in * conv.taps();
+            call.start = grid(start);
+            call.y = grid(y);
+            call.residual = grid(residual);
+            if (one_row) {
+              run_one_row(call, columns.count, chunks_.in(scratch));
+            } else {
+              run_rows(call, columns.count);
+            }
+          }
+        }
+      }
+    }
+  }
+
+  // One repeat for each vector of the width.
+  void run_rows(SlideCall& call, Index width) const {
+    call.repeats = width / lanes;
+    if (call.repeats > 0) kernel_(call);
+    if (width % lanes == 0) return;
+    SlideCall last = call;
+    last.skip_repeats(call.repeats);
+    last.repeats = 1;
+    last_kernel_(last);
+  }
+
+  // One output for each vector: first in whole tiles, then in a shorter one, then the ragged end.
+  void run_one_row(SlideCall call, Index width, SlideChunk* chunk) const {
+    call.start.output = call.start.repeat;
+    call.y.output = call.y.repeat;
+    call.residual.output = call.residual.repeat;
+    const auto run = [&](const Kernel<SlideSpec>& kernel, Index tiles, Index vectors) {
+      if (tiles * vectors == 0) return;
+      SlideCall part = call;
+      part.repeats = tiles;
+      part.outputs = vectors;
+      part.x_repeat *= vectors;
+      part.start.repeat *= vectors;
+      part.y.repeat *= vectors;
+      part.residual.repeat *= vectors;
+      chunk->present = (std::uint64_t{1} << vectors) - 1;
+      kernel(part);
+      call.skip_repeats(tiles * vectors);
+    };
+    const Index whole = width / lanes;
+    run(kernel_, whole / slider.outputs(), slider.outputs());
+    run(kernel_, 1, whole % slider.outputs());
+    run(last_kernel_, 1, width % lanes > 0 ? 1 : 0);
+  }
+
+  Partition partition_;
+  Inlet inlet_;
+  Pitches sums_pitches_;
+  Kernel<SlideSpec> kernel_;
+  Kernel<SlideSpec> last_kernel_;  // for the end of a row
+
+  Arena scratch_;
+  Slot<float> window_;
+  Slot<float> sums_;
+  Slot<SlideLine> lines_;
+  Slot<SlideChunk> chunks_;
+
+  Arena packed_;
+  Slot<float> bias_;
+  Slot<float> weights_;
+};
+
+Offer offer_planar(const Conv& conv, const Context& context) {
+  const Scheme scheme{conv, Backend(context.target)};
+  const double floats = 1.0 * conv.out_channels() * conv.group_in * conv.taps();
+  return {{candidate_of<Planar>("", scheme,
+                                scheme.partition(1).cycles() + packing_cycles(context, floats))}};
+}
+
+}  // namespace
+
+const Solver kPlanar{"planar", Algorithm::planar, [](const Conv& conv, const Context& context) {
+                       return offer_forward(conv, context, offer_planar);
+                     }};
+
+}  // namespace faltung::detail

@@ -1,0 +1,11 @@
+#pragma once
+
+#include "core/solver.hpp"
+
+namespace faltung::detail {
+
+extern const Solver kDirect;
+extern const Solver kDepthwise;
+extern const Solver kPlanar;
+
+}  // namespace faltung::detail

@@ -1,0 +1,4 @@
+#pragma once
+#include <cstdlib>
+#include "faltung/view.hpp"
+#define tune(name, fallback) ([]{ static const char* v = std::getenv("T_" name); return v; }() ? Index{std::atol(std::getenv("T_" name))} : Index{fallback})
