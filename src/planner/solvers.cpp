@@ -1,5 +1,7 @@
 #include <array>
 
+#include "cpu/backend.hpp"
+#include "cpu/solvers/solvers.hpp"
 #include "planner/planner.hpp"
 #include "reference/solver.hpp"
 
@@ -7,11 +9,16 @@ namespace faltung::detail {
 
 std::span<const Solver> solvers() {
   static const std::array list = {
+      kDirect,
+      kDepthwise,
+      kPlanar,
       kReference,
   };
   return list;
 }
 
-void drop_cached_kernels() {}
+void drop_cached_kernels() {
+  clear_kernel_cache();
+}
 
 }  // namespace faltung::detail
