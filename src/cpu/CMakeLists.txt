@@ -16,11 +16,18 @@ target_sources(faltung PRIVATE
   solvers/direct.cpp
   solvers/forward.cpp
   solvers/planar.cpp
+  solvers/winograd.cpp
+  winograd/input.cpp
+  winograd/matrices.cpp
+  winograd/output.cpp
+  winograd/product.cpp
+  winograd/scheme.cpp
+  winograd/split.cpp
 )
 
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|amd64|AMD64)$")
   faltung_require(xbyak)
   target_link_libraries(faltung PRIVATE xbyak::xbyak)
   target_compile_definitions(faltung PRIVATE FALTUNG_JIT XBYAK_NO_OP_NAMES)
-  target_sources(faltung PRIVATE jit/assembler.cpp jit/slide.cpp jit/tile.cpp)
+  target_sources(faltung PRIVATE jit/assembler.cpp jit/slide.cpp jit/tile.cpp jit/transform.cpp)
 endif()

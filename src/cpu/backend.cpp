@@ -14,14 +14,7 @@
 namespace faltung::detail {
 namespace {
 
-using AnySpec = std::variant<TileSpec, SlideSpec>;
-
-auto twin(const Simd& simd, const TileSpec& /*spec*/) {
-  return simd.tile;
-}
-auto twin(const Simd& simd, const SlideSpec& /*spec*/) {
-  return simd.slide;
-}
+using AnySpec = std::variant<TileSpec, SlideSpec, TransformSpec>;
 
 // A network needs some dozens of kernels of a few pages each. A full cache is simply emptied: plans
 // keep their own code alive.
@@ -65,11 +58,12 @@ Kernel<Spec> Backend::kernel(const Spec& spec) const {
     return {spec, entry, std::move(code)};
   }
 #endif
-  return {spec, twin(*simd_, spec)};
+  return portable(spec);
 }
 
 template Kernel<TileSpec> Backend::kernel(const TileSpec&) const;
 template Kernel<SlideSpec> Backend::kernel(const SlideSpec&) const;
+template Kernel<TransformSpec> Backend::kernel(const TransformSpec&) const;
 
 void clear_kernel_cache() {
   const std::unique_lock lock(cache().mutex, std::try_to_lock);

@@ -41,7 +41,17 @@ class Backend {
   template <class Spec>
   Kernel<Spec> kernel(const Spec& spec) const;
 
+  // The twin, which takes no time to make.
+  template <class Spec>
+  Kernel<Spec> portable(const Spec& spec) const {
+    return {spec, twin(spec)};
+  }
+
  private:
+  auto twin(const TileSpec& /*spec*/) const { return simd_->tile; }
+  auto twin(const SlideSpec& /*spec*/) const { return simd_->slide; }
+  auto twin(const TransformSpec& /*spec*/) const { return simd_->transform; }
+
   Target target_;
   const Simd* simd_;
 };

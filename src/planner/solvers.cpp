@@ -12,6 +12,7 @@ std::span<const Solver> solvers() {
       kDirect,
       kDepthwise,
       kPlanar,
+      kWinograd,
       kReference,
   };
   return list;

@@ -50,7 +50,6 @@ Partition::Partition(const Space& space, Estimate estimate, Index cache_bytes, i
   }
   now.cost = estimate(now.shape);
 
-  double best_time = std::numeric_limits<double>::infinity();
   while (true) {
     const bool too_large = now.cost.bytes > cache_bytes;
     std::optional<Trial> next;
@@ -73,13 +72,13 @@ Partition::Partition(const Space& space, Estimate estimate, Index cache_bytes, i
 
     const double rounds = std::ceil(now.tasks / threads) + (threads > 1 ? kIdleShare : 0);
     const double time = rounds * (now.cost.cycles + cost::kTask);
-    if ((!too_large || !next) && time < best_time) {
-      best_time = time;
+    if ((!too_large || !next) && time < time_) {
+      time_ = time;
       pieces_ = now.pieces;
       shape_ = now.shape;
       cycles_ = now.work();
     }
-    if (!next || (!too_large && next->work() / threads > best_time)) return;
+    if (!next || (!too_large && next->work() / threads > time_)) return;
     now = *next;
   }
 }

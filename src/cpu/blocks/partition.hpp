@@ -2,6 +2,7 @@
 #pragma once
 
 #include <array>
+#include <limits>
 #include <string>
 
 #include "core/conv.hpp"
@@ -49,10 +50,14 @@ class Partition {
   // The boxes within `cache_bytes` with which `threads` finish soonest.
   Partition(const Space& space, Estimate estimate, Index cache_bytes, int threads);
 
+  // One box of this shape.
+  explicit Partition(const BoxShape& shape) : space_{shape}, pieces_{1, 1, 1, 1, 1}, shape_(shape) {}
+
   Index tasks() const;
   Box box(Index task) const;  // may have no positions
   const BoxShape& shape() const { return shape_; }  // of the largest box
   double cycles() const { return cycles_; }         // of all tasks together
+  double time() const { return time_; }  // in cycles, with all threads
 
   std::string describe() const;
 
@@ -64,6 +69,7 @@ class Partition {
   Pieces pieces_ = {};
   BoxShape shape_;
   double cycles_ = 0;
+  double time_ = std::numeric_limits<double>::infinity();
 };
 
 // Outputs this far apart have windows that lie on one grid of spacing `dilation`.

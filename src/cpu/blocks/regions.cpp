@@ -59,7 +59,7 @@ void Regions::add_region(const Box& box, const std::array<Range, kAxes>& outputs
   memory_.regions[count_++] = {taps, {first, next}, {}};
 }
 
-Index Regions::set_step(const Step& step, Index width) {
+Index Regions::set_step(const Step& step) {
   const Index depth = step.channels.size();
   const Index a_step = inlet_.pitches().channel;
   TileSegment* next = memory_.segments;
@@ -80,7 +80,7 @@ Index Regions::set_step(const Step& step, Index width) {
           if (w > taps[2].begin && next[-1].a + next[-1].depth * a_step == a) {
             next[-1].depth += depth;
           } else {
-            *next++ = {a, (line + w) * depth * width, depth};
+            *next++ = {a, (line + w) * depth, depth};
           }
         }
       }

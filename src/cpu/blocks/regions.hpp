@@ -38,9 +38,9 @@ class Regions {
   Regions(const Conv& conv, const Box& box, const Layouts& layouts, bool skips_padding,
           const Memory& memory);
 
-  // Lists the taps of `step`, for weights packed as [tap][channel][width]. Returns the number of
+  // Lists the taps of `step`, for weights packed as [tap][channel]. Returns the number of
   // terms, summed over all rows.
-  Index set_step(const Step& step, Index width);
+  Index set_step(const Step& step);
 
   std::span<const Region> all() const { return {memory_.regions, count_}; }
 

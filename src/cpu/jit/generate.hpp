@@ -5,6 +5,7 @@
 
 #include "cpu/kernels/slide.hpp"
 #include "cpu/kernels/tile.hpp"
+#include "cpu/kernels/transform.hpp"
 #include "faltung/options.hpp"
 #include "runtime/code_pages.hpp"
 
@@ -12,5 +13,6 @@ namespace faltung::detail {
 
 std::shared_ptr<const CodePages> generate(const TileSpec& spec, Isa isa);
 std::shared_ptr<const CodePages> generate(const SlideSpec& spec, Isa isa);
+std::shared_ptr<const CodePages> generate(const TransformSpec& spec, Isa isa);
 
 }  // namespace faltung::detail

@@ -103,8 +103,7 @@ class TileEmitter : public Assembler {
 
     L(segment);
     mov(k_, qword[segment_ + offsetof(TileSegment, a)]);
-    mov(b_, qword[segment_ + offsetof(TileSegment, b)]);
-    shl(b_, 2);
+    imul(b_, qword[segment_ + offsetof(TileSegment, b)], spec_.b_step * kFloat);
     add(b_, arg(offsetof(TileCall, b)));
     mov(depth_, qword[segment_ + offsetof(TileSegment, depth)]);
     // Tiles of one or two rows wait on latency anyway; not unrolling them shortens planning.

@@ -1,10 +1,10 @@
 // The tile kernel: a batch-reduce matrix product with vectors along the columns.
 //
 //   c[row][column] = start + sum over segments, and k below their depth, of
-//                    a[row.a + segment.a + k * a_step] * b[segment.b + k * b_step + column]
+//                    a[row.a + segment.a + k * a_step] * b[(segment.b + k) * b_step + column]
 //
 // Rows and segments are lists of offsets, so the kernel knows nothing of strides or padding. Each
-// sum runs from zero in list order, and `start` is added last. All offsets count floats.
+// sum runs from zero in list order, and `start` is added last. Offsets count floats.
 #pragma once
 
 #include "cpu/kernels/finish.hpp"

@@ -33,6 +33,7 @@ namespace {
 #include "cpu/simd/peak-inl.hpp"
 #include "cpu/simd/slide-inl.hpp"
 #include "cpu/simd/tile-inl.hpp"
+#include "cpu/simd/transform-inl.hpp"
 // clang-format on
 
 [[maybe_unused]] constexpr Simd kSimd = {
@@ -43,6 +44,7 @@ namespace {
     .spin_multiply_adds = spin_multiply_adds,
     .tile = tile,
     .slide = slide,
+    .transform = transform<>,
 };
 
 }  // namespace

@@ -4,6 +4,7 @@
 #include "cpu/kernels/move.hpp"
 #include "cpu/kernels/slide.hpp"
 #include "cpu/kernels/tile.hpp"
+#include "cpu/kernels/transform.hpp"
 #include "faltung/options.hpp"
 #include "faltung/problem.hpp"
 
@@ -25,6 +26,7 @@ struct Simd {
   // Twins of the generated kernels.
   void (*tile)(TileCall& call, const TileSpec& spec);
   void (*slide)(SlideCall& call, const SlideSpec& spec);
+  void (*transform)(TransformCall& call, const TransformSpec& spec);
 };
 
 // The kernels of that width; for `portable`, the best for a processor without AVX2.

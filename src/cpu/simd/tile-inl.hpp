@@ -40,7 +40,7 @@ void multiply_tile(const TileCall& call, const TileSpec& spec, Index first, Inde
 
   for (Index s = 0; s < call.segment_count; ++s) {
     const TileSegment segment = call.segments[s];
-    const float* b = call.b + segment.b;
+    const float* b = call.b + segment.b * spec.b_step;
     for (Index k = 0, at = segment.a; k < segment.depth; ++k, at += spec.a_step, b += spec.b_step) {
 #pragma GCC unroll 16
       for (int i = 0; i < kRows * kVectors; ++i) {

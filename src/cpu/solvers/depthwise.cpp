@@ -338,7 +338,7 @@ Offer offer_depthwise(const Conv& conv, const Context& context) {
     const Scheme scheme{conv, Backend(context.target), gathers};
     const double floats = 1.0 * scheme.bundles.count * scheme.bundles.vectors * scheme.vector_floats();
     offer.candidates.push_back(candidate_of<Depthwise>(
-        variant, scheme, scheme.partition(1).cycles() + packing_cycles(context, floats)));
+        variant, scheme, with_weights(context, scheme.partition(1).cycles(), floats)));
   };
   const Axis& width = conv.axes[2];
   const double input_step = std::abs(1.0 * conv.x.space[2] * width.stride * width.dilation);

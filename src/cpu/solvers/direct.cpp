@@ -1,4 +1,6 @@
 // Direct convolution on the tile kernel: rows are output positions, columns are output channels.
+#include "cpu/solvers/direct.hpp"
+
 #include "core/message.hpp"
 #include "cpu/blocks/bias.hpp"
 #include "cpu/blocks/cost.hpp"
@@ -22,6 +24,7 @@ struct Scheme {
   Backend backend;
   bool gathers;
   bool skips_padding;
+  Index3 phases = {1, 1, 1};
   Steps steps{conv, tune("CHAIN", kMaxChain), kMinStepChannels};
   Panels panels{backend, conv.group_out};
   Outlet outlet{conv, Along::channels};
@@ -42,7 +45,7 @@ struct Scheme {
   Inlet gathering(const BoxShape& shape) const {
     std::array<Cells, kAxes> cells;
     for (int a = 0; a < kAxes; ++a) {
-      cells[a] = Cells::compact(conv.axes[a], {0, shape.outputs[a]}, steps.taps()[a]);
+      cells[a] = Cells::compact(conv.axes[a], {0, shape.outputs[a], phases[a]}, steps.taps()[a]);
     }
     // Short pixels lie packed, so that a row of taps is one run.
     const Index channels = steps.channels();
@@ -93,12 +96,14 @@ struct Scheme {
 };
 
 // Weights are packed as [group][step][panel][tap][channel][width].
-class Direct final : public Routine, Scheme {
+class Direct final : public BoxRoutine, Scheme {
  public:
-  Direct(const Scheme& scheme, int threads)
+  Direct(const Scheme& scheme, int threads) : Direct(scheme, scheme.partition(threads)) {}
+
+  Direct(const Scheme& scheme, const Partition& tasks)
       : Scheme(scheme),
-        partition_(partition(threads)),
-        inlet_(gathers ? gathering(partition_.shape()) : Inlet::in_place(conv, {1, 1, 1})),
+        partition_(tasks),
+        inlet_(gathers ? gathering(partition_.shape()) : Inlet::in_place(conv, phases)),
         kernels_(backend, panels, outlet.finish(), inlet_.pitches().channel) {
     const BoxShape& shape = partition_.shape();
     Index region_count = 1;
@@ -130,15 +135,20 @@ class Direct final : public Routine, Scheme {
   void run(const Operands& operands, Team& team) const override {
     team.for_each(partition_.tasks(), [&](Index task, std::byte* scratch) {
       const Box box = partition_.box(task);
-      const Regions::Layouts layouts{
-          inlet_, sums_pitches_, outlet.in_place() ? pitches_of(conv.y, box.axes) : sums_pitches_,
-          pitches_of(conv.residual.value_or(Addressing{}), box.axes)};
-      Regions regions(conv, box, layouts, skips_padding,
-                      {regions_.in(scratch), rows_.in(scratch), segments_.in(scratch)});
-      for_each_group(box.parts, panels.count(), [&](Index group, Range group_panels) {
-        steps.for_each([&](const Step& step) {
-          run_step({operands, scratch, box, group, group_panels}, step, regions);
-        });
+      run_box(box, {nullptr, outlet.in_place() ? pitches_of(conv.y, box.axes) : sums_pitches_},
+              operands, scratch);
+    });
+  }
+
+  void run_box(const Box& box, const Placed<float>& y, const Operands& operands,
+               std::byte* scratch) const override {
+    const Regions::Layouts layouts{inlet_, sums_pitches_, y.pitches,
+                                   pitches_of(conv.residual.value_or(Addressing{}), box.axes)};
+    Regions regions(conv, box, layouts, skips_padding,
+                    {regions_.in(scratch), rows_.in(scratch), segments_.in(scratch)});
+    for_each_group(box.parts, panels.count(), [&](Index group, Range group_panels) {
+      steps.for_each([&](const Step& step) {
+        run_step({operands, scratch, box, group, group_panels, y.data}, step, regions);
       });
     });
   }
@@ -154,6 +164,7 @@ class Direct final : public Routine, Scheme {
     const Box& box;
     Index group;
     Range panels;
+    float* lent_target;
   };
 
   Index weights_offset(Index group, const Step& step, Index panel) const {
@@ -193,20 +204,16 @@ class Direct final : public Routine, Scheme {
   }
 
   void run_step(const Work& work, const Step& step, Regions& regions) const {
-    const auto& [operands, scratch, box, group, group_panels] = work;
+    const auto& [operands, scratch, box, group, group_panels, lent_target] = work;
     const Index first_input = group * conv.group_in;
     const Range inputs{first_input + step.channels.begin, first_input + step.channels.end};
     TileCall call{.start = step.first ? TileStart::bias : TileStart::sums, .curve = outlet.curve()};
     call.a = inlet_.open(backend.simd(), conv, operands.input,
                          {box, inputs, step.taps, !skips_padding}, window_.in(scratch));
 
-    Index listed_width = 0;
-    Index mean_terms = 0;
+    const Index mean_terms = regions.set_step(step) / box.positions();
     for (Index panel = group_panels.begin; panel < group_panels.end; ++panel) {
       const Index width = panels.width(panel);
-      if (width != listed_width) mean_terms = regions.set_step(step, width) / box.positions();
-      listed_width = width;
-
       const Range columns = panels.columns(panel);
       const Index first_output = group * conv.group_out + columns.begin;
       const Patch patch{box.samples, box.axes, {first_output, first_output + columns.size()}};
@@ -215,7 +222,7 @@ class Direct final : public Routine, Scheme {
       call.bias = bias_.in(operands.packed) + group * panels.total_width() + columns.begin;
       call.sums = sums_.in(scratch) + live * sums_pitches_.floats;
       if (step.last) {
-        call.c = outlet.target(patch, operands, {call.sums, sums_pitches_}).data;
+        call.c = lent_target != nullptr ? lent_target + (panel - group_panels.begin) * panels.width(0) : outlet.target(patch, operands, {call.sums, sums_pitches_}).data;
         call.residual = outlet.residual(patch, operands).data;
       }
       spread_prefetch(call, kernels_[panel].spec(), box.positions(), mean_terms,
@@ -228,7 +235,7 @@ class Direct final : public Routine, Scheme {
         call.segment_count = std::ssize(region.segments);
         kernels_[panel](call);
       }
-      if (step.last && !outlet.in_place()) {
+      if (step.last && !outlet.in_place() && lent_target == nullptr) {
         outlet.drain(backend.simd(), call.sums, sums_pitches_, patch, operands);
       }
     }
@@ -255,9 +262,9 @@ Offer offer_direct(const Conv& conv, const Context& context) {
   Offer offer;
   const auto add = [&](const char* variant, bool gathers, bool skips_padding) {
     const Scheme scheme{conv, Backend(context.target), gathers, skips_padding};
-    const double packing = packing_cycles(context, 1.0 * conv.groups * scheme.group_floats());
+    const double floats = 1.0 * conv.groups * scheme.group_floats();
     offer.candidates.push_back(
-        candidate_of<Direct>(variant, scheme, scheme.partition(1).cycles() + packing));
+        candidate_of<Direct>(variant, scheme, with_weights(context, scheme.partition(1).cycles(), floats)));
   };
   const bool can_skip = padding_is_zero(conv);
   if (can_skip && is_contiguous(conv.x, Along::channels)) add("in_place", false, true);
@@ -267,6 +274,11 @@ Offer offer_direct(const Conv& conv, const Context& context) {
 }
 
 }  // namespace
+
+std::unique_ptr<BoxRoutine> direct_by_boxes(const Conv& conv, const Backend& backend,
+                                            const BoxShape& shape, const Index3& phases) {
+  return std::make_unique<Direct>(Scheme{conv, backend, true, false, phases}, Partition(shape));
+}
 
 const Solver kDirect{"direct", Algorithm::direct, [](const Conv& conv, const Context& context) {
                        return offer_forward(conv, context, offer_direct);

@@ -141,8 +141,9 @@ Offer offer_forward(const Conv& conv, const Context& context, ForwardOffer offer
   return result;
 }
 
-double packing_cycles(const Context& context, double floats) {
-  return context.constant_weights ? 0 : floats * (cost::kStore + cost::kFromL3);
+double with_weights(const Context& context, double cycles, double floats, double passes) {
+  const double packing = context.constant_weights ? 0 : floats * passes * cost::kStore / 2;
+  return cost::overlapped(cycles, floats * cost::kFromMemory) + packing;
 }
 
 }  // namespace faltung::detail

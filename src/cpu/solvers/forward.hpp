@@ -12,8 +12,9 @@ using ForwardOffer = Offer (*)(const Conv& conv, const Context& context);
 // zero padding, with plain axes joined where they are contiguous, and with the unused axes first.
 Offer offer_forward(const Conv& conv, const Context& context, ForwardOffer offer);
 
-// What packing this many floats adds to a candidate's cost.
-double packing_cycles(const Context& context, double floats);
+// The cost of `cycles` of work with this many floats of packed weights. A network's weights do not stay
+// in the cache, so they come from memory, or else are packed for each run in `passes` passes.
+double with_weights(const Context& context, double cycles, double floats, double passes = 1);
 
 // A candidate made of a Scheme, which fixes the order of the sums and can estimate its cycles, and
 // the Routine that is constructed from it.

@@ -296,7 +296,7 @@ Offer offer_planar(const Conv& conv, const Context& context) {
   const Scheme scheme{conv, Backend(context.target)};
   const double floats = 1.0 * conv.out_channels() * conv.group_in * conv.taps();
   return {{candidate_of<Planar>("", scheme,
-                                scheme.partition(1).cycles() + packing_cycles(context, floats))}};
+                                with_weights(context, scheme.partition(1).cycles(), floats))}};
 }
 
 }  // namespace

@@ -7,5 +7,6 @@ namespace faltung::detail {
 extern const Solver kDirect;
 extern const Solver kDepthwise;
 extern const Solver kPlanar;
+extern const Solver kWinograd;
 
 }  // namespace faltung::detail

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <vector>
+
+#include "cpu/blocks/scratch.hpp"
+#include "cpu/winograd/scheme.hpp"
+
+namespace faltung::detail {
+
+// Transforms the products of one tile back, and finishes them.
+class OutputTransform {
+ public:
+  OutputTransform(const WinogradScheme& scheme, Arena& scratch);
+
+  struct Tile {
+    const float* products;
+    Index point_pitch;
+    Index3 outputs;  // that lie inside the output
+    Index channels;
+    const float* bias;
+    Placed<float> y;
+    Placed<const float> residual;
+  };
+
+  // Returns false if some result was not finite before the epilogue.
+  bool run(const Tile& tile, std::byte* scratch) const;
+
+  // The same answer, with no output written.
+  bool rehearse(Tile tile, std::byte* scratch) const;
+
+ private:
+  const WinogradScheme& scheme_;
+  Index width_;
+  std::vector<Kernel<TransformSpec>> kernels_;  // for each axis, then for a ragged last vector
+  std::array<Slot<float>, kAxes - 1> halfway_;
+  Slot<float> discarded_;
+};
+
+}  // namespace faltung::detail

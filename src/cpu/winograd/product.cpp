@@ -1,0 +1,205 @@
+#include "cpu/winograd/product.hpp"
+
+namespace faltung::detail {
+namespace {
+
+template <class Visit>
+void for_each_index(const Index3& counts, Visit visit) {
+  for (Index d = 0; d < counts[0]; ++d) {
+    for (Index h = 0; h < counts[1]; ++h) {
+      for (Index w = 0; w < counts[2]; ++w) visit(Index3{d, h, w});
+    }
+  }
+}
+
+Index flatten(const Index3& at, const Index3& counts) {
+  return (at[0] * counts[1] + at[1]) * counts[2] + at[2];
+}
+
+Index3 pieces_of(const WinogradScheme& scheme) {
+  return {scheme.splits[0].pieces, scheme.splits[1].pieces, scheme.splits[2].pieces};
+}
+
+}  // namespace
+
+PointProducts::PointProducts(const WinogradScheme& scheme, const BoxShape& shape, Arena& scratch,
+                             Arena& packed)
+    : scheme_(scheme),
+      // They never finish a sum, but so they are the very kernels that the repair of a tile needs.
+      kernels_(scheme.backend, scheme.panels, scheme.outlet.finish()),
+      tile_pitch_(scheme.widest_sheet()),
+      point_pitch_(odd_pitch(scheme.tiles(shape) * tile_pitch_)),
+      result_(scratch.reserve<float>(scheme.points() * point_pitch_)),
+      weights_(packed.reserve<float>(sheet_offset(scheme.conv.groups, 0))) {
+  const auto& [d, h, w] = scheme.splits;
+  Index terms = 0;
+  for_each_index({d.points(), h.points(), w.points()}, [&](const Index3& point) {
+    Index3 pieces{};
+    Index3 shortened{};
+    for (int a = 0; a < kAxes; ++a) {
+      pieces[a] = scheme.splits[a].pieces_at(point[a]);
+      shortened[a] = pieces[a] < scheme.splits[a].pieces ? 1 : 0;
+    }
+    Sum& sum = sums_[flatten(shortened, {2, 2, 2})];
+    if (sum.terms == 0) sum = list_terms(pieces);
+    points_.push_back({&sum, terms});
+    terms += sum.terms;
+  });
+  const Index input_pitch = scheme.tile_pitch();
+  for (Index tile = 0, tiles = scheme.tiles(shape); tile < tiles; ++tile) {
+    rows_.push_back({.a = tile * input_pitch, .sums = tile * tile_pitch_});
+  }
+}
+
+PointProducts::Sum PointProducts::list_terms(const Index3& pieces) const {
+  const Index channels = scheme_.conv.group_in;
+  Sum sum{.pieces = pieces, .terms = pieces[0] * pieces[1] * pieces[2] * channels};
+  sum.chain = round_up(ceil_div(sum.terms, ceil_div(sum.terms, WinogradScheme::kChain)), kTileUnroll);
+  Index listed = 0;
+  for_each_index(pieces, [&](const Index3& piece) {
+    Index a = flatten(piece, pieces_of(scheme_)) * scheme_.piece_pitch;
+    for (const Index end = a + channels; a < end;) {
+      const Index b = listed % sum.chain;
+      const Index depth = std::min(end - a, sum.chain - b);
+      if (b == 0) sum.chains.emplace_back();
+      std::vector<TileSegment>& segments = sum.chains.back();
+      if (b > 0 && segments.back().a + segments.back().depth == a) {
+        segments.back().depth += depth;
+      } else {
+        segments.push_back({a, b, depth});
+      }
+      a += depth;
+      listed += depth;
+    }
+  });
+  return sum;
+}
+
+Index PointProducts::sheet_offset(Index group, Index sheet) const {
+  return (group * scheme_.panels.total_width() + scheme_.columns_of(sheet).begin) * scheme_.terms();
+}
+
+const float* PointProducts::run(const Tiles& tiles, Index group, Index sheet,
+                                const std::byte* packed, std::byte* scratch) const {
+  const Range panels = scheme_.panels_of(sheet);
+  TileCall call{.a = tiles.data,
+                .b = weights_.in(packed) + sheet_offset(group, sheet),
+                .rows = rows_.data(),
+                .row_count = tiles.count};
+  float* sums = result_.in(scratch);
+  for (const Point& point : points_) {
+    call.start = TileStart::zero;
+    for (const std::vector<TileSegment>& segments : point.sum->chains) {
+      const Index terms = segments.back().b + segments.back().depth;
+      call.segments = segments.data();
+      call.segment_count = std::ssize(segments);
+      call.sums = sums;
+      for (Index panel = panels.begin; panel < panels.end; ++panel) {
+        const Index width = scheme_.panels.width(panel);
+        const float* next = call.b + terms * width;
+        spread_prefetch(call, kernels_[panel].spec(), tiles.count, terms, next,
+                        terms * width * sizeof(float));
+        kernels_[panel](call);
+        call.b = next;
+        call.sums += width;
+      }
+      call.start = TileStart::sums;
+    }
+    call.a += tiles.point_pitch;
+    sums += point_pitch_;
+  }
+  return result_.in(scratch);
+}
+
+// As many as keep the two buffers of transform_taps near the size of L1.
+Index PointProducts::packing_channels() const {
+  constexpr Index kFloats = 8192;
+  return std::max<Index>(1, kFloats / (scheme_.points() * scheme_.panels.widest()));
+}
+
+Index PointProducts::packing_scratch_bytes() const {
+  return 2 * packing_channels() * scheme_.points() * scheme_.panels.widest() * Index{sizeof(float)};
+}
+
+void PointProducts::pack(const Filter& filter, std::byte* packed, Team& team) const {
+  const Index panels = scheme_.panels.count();
+  const Index channels = scheme_.conv.group_in;
+  team.for_each(scheme_.conv.groups * panels, [&](Index part, std::byte* scratch) {
+    for_each_index(pieces_of(scheme_), [&](const Index3& piece) {
+      for (Index c = 0; c < channels; c += packing_channels()) {
+        const Block block{
+            part / panels, part % panels, piece, {c, std::min(c + packing_channels(), channels)}};
+        place_points(transform_taps(filter, block, reinterpret_cast<float*>(scratch)), block,
+                     weights_.in(packed));
+      }
+    });
+  });
+}
+
+// Returns the block as [point][channel][width].
+const float* PointProducts::transform_taps(const Filter& filter, const Block& block,
+                                           float* scratch) const {
+  const Range columns = scheme_.panels.columns(block.panel);
+  const Index width = scheme_.panels.width(block.panel);
+  const Index cell = block.channels.size() * width;
+  const Simd& simd = scheme_.backend.simd();
+
+  Index3 first{};
+  std::array<Loop, kAxes> taps;
+  Index floats = cell;
+  for (int a = kAxes - 1; a >= 0; --a) {
+    const Split& split = scheme_.splits[a];
+    first[a] = split.first_tap(block.piece[a]);
+    const Index left = ceil_div(scheme_.conv.axes[a].kernel - first[a], split.strands);
+    taps[a] = {std::min(split.taps, left), filter.tap[a] * split.strands, floats};
+    floats *= split.taps;
+  }
+  float* from = scratch;
+  float* to = scratch + scheme_.points() * cell;
+  std::fill_n(from, floats, 0.0F);
+  const Index offset = filter.offset(block.group, columns.begin, block.channels.begin, first);
+  copy_strided(simd.copy, static_cast<const float*>(filter.data) + offset, from,
+               {taps[0], taps[1], taps[2], {block.channels.size(), filter.in, width},
+                {columns.size(), filter.out, 1}});
+
+  Index repeats = 1;
+  for (int a = 0; a < kAxes; ++a) {
+    const Split& split = scheme_.splits[a];
+    if (!split.transforms()) continue;
+    const Index run = taps[a].to;
+    TransformCall call{.from = {from, run, split.taps * run},
+                       .to = {to, run, split.points() * run},
+                       .vectors = run / simd.lanes,
+                       .repeats = repeats};
+    simd.transform(call, {split.matrices().filter});
+    repeats *= split.points();
+    std::swap(from, to);
+  }
+  return from;
+}
+
+void PointProducts::place_points(const float* points, const Block& block, float* weights) const {
+  const Index sheet = block.panel / scheme_.sheet_panels;
+  const Index sheet_width = scheme_.width_of(sheet);
+  const Index width = scheme_.panels.width(block.panel);
+  const Index column = scheme_.panels.columns(block.panel).begin - scheme_.columns_of(sheet).begin;
+  weights += sheet_offset(block.group, sheet);
+
+  for (const auto& [sum, terms_before] : points_) {
+    const float* from = std::exchange(points, points + block.channels.size() * width);
+    if (!std::ranges::equal(block.piece, sum->pieces, std::less())) continue;
+    Index term = flatten(block.piece, sum->pieces) * scheme_.conv.group_in + block.channels.begin;
+    for (const Index end = term + block.channels.size(); term < end;) {
+      const Index begin = term / sum->chain * sum->chain;
+      const Range chain{begin, std::min(begin + sum->chain, sum->terms)};
+      const Index count = std::min(end, chain.end) - term;
+      std::copy_n(from, count * width,
+                  weights + (terms_before + chain.begin) * sheet_width + column * chain.size() +
+                      (term - chain.begin) * width);
+      from += count * width;
+      term += count;
+    }
+  }
+}
+
+}  // namespace faltung::detail

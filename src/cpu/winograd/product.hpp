@@ -1,0 +1,70 @@
+#pragma once
+
+#include <vector>
+
+#include "cpu/blocks/scratch.hpp"
+#include "cpu/winograd/scheme.hpp"
+
+namespace faltung::detail {
+
+// The transformed weights, and their products with the transformed input: one matrix product for each
+// point. Weights are packed as [group][sheet][point][chain][panel][term][width], which is the order in
+// which a task reads them.
+class PointProducts {
+ public:
+  PointProducts(const WinogradScheme& scheme, const BoxShape& shape, Arena& scratch, Arena& packed);
+
+  // Of the result.
+  Index point_pitch() const { return point_pitch_; }
+  Index tile_pitch() const { return tile_pitch_; }
+
+  Index packing_scratch_bytes() const;
+  void pack(const Filter& filter, std::byte* packed, Team& team) const;
+
+  struct Tiles {
+    const float* data;
+    Index point_pitch;
+    Index count;
+  };
+  const float* run(const Tiles& tiles, Index group, Index sheet, const std::byte* packed,
+                   std::byte* scratch) const;
+
+ private:
+  // The terms that a point sums, in chains of equal length but for the last. Points differ only in
+  // the axes on which they are infinite, where they leave out the short pieces.
+  struct Sum {
+    Index3 pieces = {};
+    Index terms = 0;
+    Index chain = 0;
+    std::vector<std::vector<TileSegment>> chains;
+  };
+  struct Point {
+    const Sum* sum;
+    Index terms_before;
+  };
+
+  Sum list_terms(const Index3& pieces) const;
+  Index sheet_offset(Index group, Index sheet) const;
+
+  struct Block {
+    Index group;
+    Index panel;
+    Index3 piece;
+    Range channels;
+  };
+  Index packing_channels() const;
+  const float* transform_taps(const Filter& filter, const Block& block, float* scratch) const;
+  void place_points(const float* points, const Block& block, float* weights) const;
+
+  const WinogradScheme& scheme_;
+  PanelKernels kernels_;
+  std::array<Sum, 1 << kAxes> sums_;
+  std::vector<Point> points_;
+  std::vector<TileRow> rows_;
+  Index tile_pitch_;
+  Index point_pitch_;
+  Slot<float> result_;
+  Slot<float> weights_;
+};
+
+}  // namespace faltung::detail

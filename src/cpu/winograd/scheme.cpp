@@ -1,0 +1,229 @@
+#include "cpu/winograd/scheme.hpp"
+
+#include <cmath>
+
+#include "core/message.hpp"
+#include "cpu/blocks/cost.hpp"
+#include "cpu/blocks/scratch.hpp"
+#include "cpu/tune.hpp"
+
+namespace faltung::detail {
+namespace {
+
+// Transformed input that a thread may hold. Beyond L2 it pays only where the weights are larger still.
+constexpr Index kMostTileBytes = Index{4} << 20;
+
+// Of transforming one line of vectors: a load, a store and two or three multiply-adds for each point.
+double line_cycles(const Split& split) {
+  return split.points() * (1.1 + 0.1 * split.points());
+}
+
+}  // namespace
+
+WinogradScheme::WinogradScheme(const Conv& problem, const Backend& processor)
+    : conv(problem),
+      backend(processor),
+      panels(backend, conv.group_out),
+      outlet(conv, Along::channels),
+      sheet_panels(ceil_div(tune("SHEET", 2) * kLineFloats, panels.width(0))),
+      sheets(ceil_div(panels.count(), sheet_panels)),
+      block(std::min(conv.group_in, tune("BLOCK", 2) * kLineFloats)),
+      // Whole vectors are stored. Within one block, the next piece overwrites what spills over.
+      piece_pitch(block == conv.group_in ? block : round_up(conv.group_in, backend.lanes())) {}
+
+BoxShape WinogradScheme::tile_shape() const {
+  return {1, {splits[0].outputs, splits[1].outputs, splits[2].outputs}, 1};
+}
+
+Index WinogradScheme::tiles(const BoxShape& shape) const {
+  Index count = shape.samples;
+  for (int a = 0; a < kAxes; ++a) count *= ceil_div(shape.outputs[a], splits[a].outputs);
+  return count;
+}
+
+Range WinogradScheme::panels_of(Index sheet) const {
+  return {sheet * sheet_panels, std::min((sheet + 1) * sheet_panels, panels.count())};
+}
+
+Range WinogradScheme::columns_of(Index sheet) const {
+  const Range range = panels_of(sheet);
+  return {panels.columns(range.begin).begin, panels.columns(range.end - 1).end};
+}
+
+Index WinogradScheme::width_of(Index sheet) const {
+  return round_up(columns_of(sheet).size(), backend.lanes());
+}
+
+Index WinogradScheme::widest_sheet() const {
+  return std::max(width_of(0), width_of(sheets - 1));
+}
+
+Index WinogradScheme::tile_pitch() const {
+  const Index floats = (pieces() - 1) * piece_pitch + round_up(conv.group_in, backend.lanes());
+  return floats > 4 * kLineFloats ? odd_pitch(floats) : floats;
+}
+
+Inlet WinogradScheme::gathering(const BoxShape& shape) const {
+  std::array<Cells, kAxes> cells;
+  for (int a = 0; a < kAxes; ++a) {
+    const Split& split = splits[a];
+    const Stretch outputs{0, round_up(shape.outputs[a], split.outputs), split.phases};
+    cells[a] = (split.transforms() ? Cells::dealt : Cells::compact)(conv.axes[a], outputs,
+                                                                    split.padded_taps());
+  }
+  // The transforms step over rows and slices, which must not all fall into one cache set.
+  const Index row = odd_pitch(cells[2].size() * block);
+  const Index slice = cells[1].size() == 1 ? row : odd_pitch(cells[1].size() * row);
+  const Index sample = cells[0].size() * slice;
+  return Inlet::gathered(cells, {sample, 1, {slice, row, block}, shape.samples * sample});
+}
+
+double WinogradScheme::expected_error() const {
+  // Fitted to measurements: a chain of n terms errs by about sqrt(n) * 1.7e-8, and the transforms
+  // round like so many more terms.
+  constexpr double kErrorPerRootTerm = 1.8e-8;
+  constexpr double kTransformTerms = 8;
+  const Index terms = pieces() * conv.group_in;
+  const Index chains = ceil_div(terms, kChain);
+  double variance = static_cast<double>(terms) / chains + chains;
+  double gain = 1;
+  for (const Split& split : splits) {
+    gain *= split.matrices().error_gain;
+    if (split.transforms()) variance += kTransformTerms;
+  }
+  return gain * kErrorPerRootTerm * std::sqrt(variance);
+}
+
+double WinogradScheme::tile_bytes() const {
+  const double piece_count = 1.0 * splits[0].pieces * splits[1].pieces * splits[2].pieces;
+  return points() * (piece_count * piece_pitch + kLineFloats + sheet_panels * panels.width(0)) *
+         sizeof(float);
+}
+
+bool WinogradScheme::fits() const {
+  return 4 * tile_bytes() <= kMostTileBytes;
+}
+
+// For one tile and one group. Each pass works on all that the passes before it have made, and on the
+// plain cells of the axes after it.
+double WinogradScheme::input_cycles() const {
+  double made = 1;
+  double cycles = 0;
+  for (int a = 0; a < kAxes; ++a) {
+    const Split& split = splits[a];
+    made *= split.pieces;
+    const bool last = a + 1 == kAxes;
+    double vectors = last ? ceil_div(conv.group_in, backend.lanes())
+                          : static_cast<double>(conv.group_in) / backend.lanes();
+    for (int later = a + 1; later < kAxes; ++later) {
+      vectors *= 1.2 * splits[later].outputs * conv.axes[later].stride;
+    }
+    if (last || split.transforms()) cycles += made * vectors * line_cycles(split);
+    made *= split.points();
+  }
+  return cycles + made * conv.group_in * cost::kFromL2;
+}
+
+// For one tile and one average sheet.
+double WinogradScheme::output_cycles() const {
+  const double floats = static_cast<double>(panels.total_width()) / sheets;
+  double lines = points();
+  double cycles = points() * floats * cost::kFromL2;
+  for (int a = 0; a < kAxes; ++a) {
+    lines /= splits[a].points();
+    if (a + 1 == kAxes || splits[a].transforms()) {
+      cycles += lines * floats / backend.lanes() * line_cycles(splits[a]) +
+                cost::kCall * (a == 0 ? 1 : splits[0].outputs);
+    }
+    lines *= splits[a].outputs;
+  }
+  return cycles;
+}
+
+TaskCost WinogradScheme::estimate(const BoxShape& shape) const {
+  const Target& target = backend.target();
+  const int lanes = backend.lanes();
+  const double count = tiles(shape);
+  const double groups = ceil_div(shape.parts, sheets);
+  const double panel_count = static_cast<double>(shape.parts) * panels.count() / sheets;
+  const double calls = points() * ceil_div(pieces() * conv.group_in, kChain);
+  const double products =
+      panel_count * (terms() * panels.term_cycles(count) + calls * panels.store_cycles(count));
+
+  const Inlet inlet = gathering(shape);
+  const double blocks = static_cast<double>(conv.group_in) / block;
+  const double input = count * input_cycles() +
+                       blocks * inlet.cycles(conv, Along::channels, shape.samples, block, lanes);
+  const Index channels = conv.group_out / sheets;
+  const double output = count * output_cycles() + outlet.cycles(shape, channels, lanes) +
+                        (outlet.in_place() ? shape.positions() * channels * cost::kFromL3 : 0);
+
+  // Every task reads all the weights of its sheets, and every sheet reads the transformed input.
+  const double bytes = count * tile_bytes() + 2.0 * inlet.pitches().floats * sizeof(float);
+  const double weights = 1.0 * terms() * panels.total_width() / sheets * shape.parts;
+  const double weight_bytes = weights * sizeof(float);
+  const double spilled = std::clamp((bytes + std::min(weight_bytes, bytes)) / target.l2_bytes - 1, 0.0, 1.0);
+  const double spill = spilled * count * points() * pieces() * conv.group_in * cost::kFromL3;
+  const double per_weight = bytes + weight_bytes < target.l2_bytes ? 0
+                            : weight_bytes < target.l3_bytes / 4   ? cost::kFromL3
+                                                                   : cost::kFromMemory;
+  return {cost::overlapped(products, weights * per_weight + shape.parts * spill) +
+              groups * (input + spill) + shape.parts * output,
+          bytes};
+}
+
+double WinogradScheme::least_cycles() const {
+  double count = 1.0 * conv.batch * conv.groups;
+  for (const Split& split : splits) count *= split.phases * split.tiles;
+  return count * (cost::kMultiplyAdd * terms() * panels.total_width() / backend.lanes() +
+                  input_cycles() + sheets * output_cycles());
+}
+
+// Many schemes are costed, so this tries two likely boxes in place of a search.
+double WinogradScheme::cycles() const {
+  double least = HUGE_VAL;
+  for (const Index bytes : {backend.target().l2_bytes * 3 / 4, kMostTileBytes}) {
+    Index room = std::max<Index>(1, bytes / tile_bytes());
+    double boxes = 1;
+    const auto take = [&](Index available) {
+      const Index cuts = ceil_div(available, room);
+      boxes *= cuts;
+      room /= ceil_div(available, cuts);
+      return ceil_div(available, cuts);
+    };
+    BoxShape shape{.parts = sheets};
+    for (int a = kAxes - 1; a >= 0; --a) {
+      shape.outputs[a] = take(splits[a].tiles) * splits[a].outputs;
+      boxes *= splits[a].phases;
+    }
+    shape.samples = take(std::max<Index>(conv.batch, 1));
+    least = std::min(least, conv.groups * boxes * (estimate(shape).cycles + cost::kTask));
+  }
+  return least;
+}
+
+Partition WinogradScheme::partition(int threads) const {
+  const double inputs = static_cast<double>(conv.batch) * conv.positions() * conv.group_in;
+  const Space space{.whole = {conv.batch, conv.outputs(), conv.groups * sheets},
+                    .phases = phases(),
+                    .granule = tile_shape(),
+                    .parts_outermost = 1.0 * terms() * conv.group_out > inputs};
+  const auto cost_of = [this](const BoxShape& shape) { return estimate(shape); };
+  Partition best(space, cost_of, tune("WMAX", kMostTileBytes / 1024) * 1024, threads);
+  for (const Index bytes : {backend.target().l2_bytes * 2, backend.target().l2_bytes, backend.target().l2_bytes / 2}) {
+    const Partition smaller(space, cost_of, std::min(bytes, kMostTileBytes), threads);
+    if (smaller.time() < best.time() && !tune("WMAX", 0)) best = smaller;
+  }
+  return best;
+}
+
+std::string WinogradScheme::describe() const {
+  std::string text;
+  for (int a = 0; a < kAxes; ++a) {
+    if (text.empty() && conv.axes[a] == Axis{}) continue;
+    text += concat(text.empty() ? "" : "x", splits[a].describe());
+  }
+  return text;
+}
+
+}  // namespace faltung::detail

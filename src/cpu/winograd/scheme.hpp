@@ -1,0 +1,70 @@
+#pragma once
+
+#include <array>
+
+#include "cpu/blocks/inlet.hpp"
+#include "cpu/blocks/outlet.hpp"
+#include "cpu/blocks/panels.hpp"
+#include "cpu/winograd/split.hpp"
+
+namespace faltung::detail {
+
+// A Winograd convolution: its transforms, the shapes of its buffers, and what it costs.
+//
+// A task transforms the input of a box of tiles into [point][tile][piece][channel]. Then, for one
+// sheet of output channels at a time, it multiplies each point by its weights into
+// [point][tile][channel], and transforms that back. A box's parts are the sheets of all groups.
+struct WinogradScheme {
+  WinogradScheme(const Conv& problem, const Backend& processor);
+
+  Conv conv;
+  Backend backend;
+  Panels panels;
+  Outlet outlet;
+  std::array<Split, kAxes> splits;
+  Index sheet_panels;  // in all sheets but the last
+  Index sheets;        // in each group
+  Index block;         // input channels that are gathered and transformed at a time
+  Index piece_pitch;
+
+  // Longer chains would lose more accuracy, and push a panel of weights out of L1.
+  static constexpr Index kChain = 256;
+
+  Index points() const { return product(&Split::points); }
+  Index pieces() const { return splits[0].pieces * splits[1].pieces * splits[2].pieces; }
+  Index terms() const { return product(&Split::products) * conv.group_in; }  // over all points
+  Index3 phases() const { return {splits[0].phases, splits[1].phases, splits[2].phases}; }
+  BoxShape tile_shape() const;
+  Index tiles(const BoxShape& shape) const;
+
+  Range panels_of(Index sheet) const;
+  Range columns_of(Index sheet) const;
+  Index width_of(Index sheet) const;  // in whole vectors
+  Index widest_sheet() const;
+
+  Index tile_pitch() const;
+  Inlet gathering(const BoxShape& shape) const;
+
+  // The L2 error that is to be expected, as a share of the result's norm.
+  double expected_error() const;
+  // Whether a few tiles fit into a thread's workspace.
+  bool fits() const;
+
+  // The arithmetic alone, which no blocking can undercut.
+  double least_cycles() const;
+  double cycles() const;
+  Partition partition(int threads) const;
+
+  std::string describe() const;
+
+ private:
+  Index product(Index (Split::*of)() const) const {
+    return (splits[0].*of)() * (splits[1].*of)() * (splits[2].*of)();
+  }
+  double tile_bytes() const;
+  double input_cycles() const;
+  double output_cycles() const;
+  TaskCost estimate(const BoxShape& shape) const;
+};
+
+}  // namespace faltung::detail

@@ -1,0 +1,43 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "cpu/winograd/matrices.hpp"
+#include "faltung/problem.hpp"
+
+namespace faltung::detail {
+
+// How one axis becomes F(outputs, taps). Dilation divides the outputs into phases that are dense
+// problems. A stride deals the taps into strands that have none, and each strand is cut into pieces of
+// `taps`. All pieces share the transform, so they are summed like so many more input channels.
+//
+// An axis that is not transformed is F(1, 1), with a piece for each tap.
+struct Split {
+  Index outputs = 1;
+  Index taps = 1;
+  Index phases = 1;
+  Index strands = 1;
+  Index pieces = 1;
+  Index full_pieces = 1;  // the rest are short: zero at infinity, which saves that product
+  Index tiles = 1;        // in each phase
+
+  static Split none(const Axis& axis);
+  static Split of(const Axis& axis, Index outputs, Index taps);
+
+  bool transforms() const { return outputs > 1; }
+  Index points() const { return outputs + taps - 1; }
+  Index first_tap(Index piece) const { return piece % strands + piece / strands * taps * strands; }
+  // The kernel, lengthened to whole pieces.
+  Index padded_taps() const { return (pieces + strands - 1) / strands * strands * taps; }
+  Index pieces_at(Index point) const { return point + 1 < points() ? pieces : full_pieces; }
+  Index products() const { return (points() - 1) * pieces + full_pieces; }  // for one tile
+  const Matrices& matrices() const { return detail::matrices(outputs, taps); }
+
+  std::string describe() const;
+};
+
+// The splits worth a closer look: each needs fewer products than those with fewer points.
+std::vector<Split> splits_of(const Axis& axis);
+
+}  // namespace faltung::detail
