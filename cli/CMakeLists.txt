@@ -56,7 +56,3 @@ if(CMAKE_BUILD_TYPE STREQUAL "Release")
   set_target_properties(faltung_harness faltung_cli PROPERTIES
     UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0 COMPILE_OPTIONS -O1)
 endif()
-
-add_library(faltung_peak_stand_in STATIC peak_stand_in.cpp)
-target_link_libraries(faltung_peak_stand_in PRIVATE faltung::settings)
-target_link_libraries(faltung INTERFACE faltung_peak_stand_in)

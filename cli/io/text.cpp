@@ -60,6 +60,18 @@ std::string replace_all(std::string_view text, std::string_view from, std::strin
   return result.append(text);
 }
 
+// Removes the colour codes that grep and loggers leave in saved output.
+std::string without_colours(std::string_view text) {
+  std::string result;
+  for (auto at = text.find("\x1b["); at != std::string_view::npos; at = text.find("\x1b[")) {
+    const std::size_t end = text.find_first_not_of("0123456789;", at + 2);
+    const bool colour = end < text.size() && (text[end] == 'm' || text[end] == 'K');
+    result.append(text.substr(0, colour ? at : at + 1));
+    text.remove_prefix(colour ? end + 1 : at + 1);
+  }
+  return result.append(text);
+}
+
 // The length of the printable character that begins `text`, or 0.
 std::size_t printable_length(std::string_view text) {
   const auto byte = [&](std::size_t i) { return static_cast<unsigned char>(text[i]); };
@@ -90,7 +102,7 @@ std::string decode_text(std::string_view bytes) {
   }
   text = replace_all(text, "\xef\xbb\xbf", "");  // byte-order marks; joined files have several
   text = replace_all(text, "\xc2\xa0", " ");     // no-break spaces, from web pages
-  return replace_all(replace_all(text, "\r\n", "\n"), "\r", "\n");
+  return replace_all(replace_all(without_colours(text), "\r\n", "\n"), "\r", "\n");
 }
 
 std::string printable(std::string_view text) {
