@@ -6,3 +6,7 @@ target_sources(faltung PRIVATE
   grad_weight.cpp
   solver.cpp
   taps.cpp)
+
+# Whole networks are checked against these loops, and below -O3 GCC would leave them scalar.
+set_source_files_properties(forward.cpp grad_input.cpp TARGET_DIRECTORY faltung PROPERTIES
+  COMPILE_OPTIONS $<$<CXX_COMPILER_ID:GNU>:-fvect-cost-model=dynamic>)

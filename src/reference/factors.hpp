@@ -26,7 +26,7 @@ class Factors {
         plain_f32_(type == DType::f32 && !compute) {}
 
   double operator[](Index offset) const {
-    if (!plain_f32_) return of(load_element(data_, type_, offset));
+    if (!plain_f32_) return to_factor(load_element(data_, type_, offset), zero_point_, compute_);
     float value = 0;  // the same as above, several times sooner
     std::memcpy(&value, data_ + offset * size_of(DType::f32), sizeof value);
     return value;
