@@ -55,7 +55,6 @@ TEST_P(SameBits, ForOneToFourThreads) {
 }
 
 TEST_P(SameBits, ForOneToFourThreadsOnLargeLayers) {
-  if (GetParam().solver->family == Algorithm::reference) GTEST_SKIP() << "it has no cache blocks";
   for (const Problem& problem : large_layers()) {
     for (const Pass pass : kPasses) check_threads(with_kind(problem, {pass}));
   }

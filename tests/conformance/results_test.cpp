@@ -34,7 +34,6 @@ TEST_P(Results, OddLayers) {
 }
 
 TEST_P(Results, LargeLayers) {
-  if (GetParam().solver->family == Algorithm::reference) GTEST_SKIP() << "it has no cache blocks";
   for (Problem problem : large_layers()) {
     check_every_pass(problem);
     // A sum that is cut into blocks must still get its epilogue once, and in place.

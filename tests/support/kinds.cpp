@@ -1,6 +1,7 @@
 #include "support/kinds.hpp"
 
 #include "core/element.hpp"
+#include "support/strides.hpp"
 
 namespace faltung::test {
 namespace {
@@ -53,6 +54,11 @@ std::vector<Problem> in_every_layout(Problem problem) {
     if (fits(problem, layout)) problems.push_back(problem);
   }
   return problems;
+}
+
+Index multiply_adds(const Problem& problem) {
+  return element_count(problem.y_shape()) *
+         (element_count(problem.w_shape()) / problem.out_channels);
 }
 
 DType bias_type(const Problem& problem) {

@@ -37,6 +37,8 @@ bool fits(const Problem& problem, Layout layout);
 // In each layout that it fits. The problem must have no strides yet.
 std::vector<Problem> in_every_layout(Problem problem);
 
+Index multiply_adds(const Problem& problem);
+
 DType bias_type(const Problem& problem);
 
 // What forward and grad_input read and write.

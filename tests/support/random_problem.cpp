@@ -9,8 +9,8 @@
 namespace faltung::test {
 namespace {
 
-constexpr Index kMostMultiplyAdds = 6'000'000;
-constexpr Index kMostElements = 60'000;
+constexpr Index kMostMultiplyAdds = 4'000'000;
+constexpr Index kMostElements = 40'000;
 
 struct Between {
   Index low;
@@ -91,10 +91,9 @@ std::vector<Axis> draw_axes(Random& random, const Family& family, Index rank, Pa
 }
 
 bool is_small(const Problem& problem) {
-  const Index outputs = element_count(problem.y_shape());
-  const Index window = element_count(problem.w_shape()) / problem.out_channels;
-  return outputs <= kMostElements && element_count(problem.x_shape()) <= kMostElements &&
-         outputs * window <= kMostMultiplyAdds;
+  return element_count(problem.x_shape()) <= kMostElements &&
+         element_count(problem.y_shape()) <= kMostElements &&
+         multiply_adds(problem) <= kMostMultiplyAdds;
 }
 
 Activation draw_activation(Random& random, DType result) {

@@ -9,6 +9,11 @@
 #include "runtime/machine.hpp"
 #include "support/crash_note.hpp"
 #include "support/judge.hpp"
+#include "support/kinds.hpp"
+
+void faltung::PrintTo(Isa isa, std::ostream* out) {
+  *out << detail::name_of(isa);
+}
 
 namespace faltung::test {
 namespace {
@@ -18,6 +23,10 @@ using detail::name_of;
 
 constexpr Index kDefaultProblems = 200;
 constexpr int kMostFailures = 3;
+
+// Against itself the reference can show only faults of layout, strides and threads, and small
+// problems show those as well as large ones.
+constexpr Index kMostForReference = 150'000;
 
 Index whole_number_from(const char* variable, Index otherwise) {
   const char* value = std::getenv(variable);
@@ -77,10 +86,6 @@ std::vector<Isa> isas() {
   return all;
 }
 
-std::string isa_name(const testing::TestParamInfo<Isa>& info) {
-  return std::string(name_of(info.param));
-}
-
 void IsaTest::SetUp() {
   skip_unless_available(GetParam());
 }
@@ -111,6 +116,11 @@ Plan SolverTest::plan_for(const Problem& problem, const Options& options,
 std::vector<detail::Candidate> SolverTest::candidates(const Problem& problem,
                                                       const Options& options) {
   if (failures_so_far() >= kMostFailures) return {};
+  if (GetParam().solver->family == Algorithm::reference &&
+      multiply_adds(problem) > kMostForReference) {
+    last_refusal_ = "it is too large to be worth comparing the reference with itself";
+    return {};
+  }
   const CrashNote crash_note(" the survey of " + problem.to_string());
   for (detail::Bid& bid : detail::survey(problem, options)) {
     if (bid.solver != GetParam().solver) continue;

@@ -11,6 +11,10 @@
 #include "planner/planner.hpp"
 #include "support/trial.hpp"
 
+namespace faltung {
+void PrintTo(Isa isa, std::ostream* out);
+}
+
 namespace faltung::test {
 
 // FALTUNG_TEST_SEED, or 1.
@@ -36,7 +40,6 @@ void PrintTo(const SolverOnIsa& subject, std::ostream* out);
 std::vector<SolverOnIsa> solvers_on_isas();
 
 std::vector<Isa> isas();
-std::string isa_name(const testing::TestParamInfo<Isa>& info);
 
 // For the planner's own choice. Like SolverTest, it skips an ISA that this machine cannot run.
 class IsaTest : public testing::TestWithParam<Isa> {
@@ -81,4 +84,4 @@ class SolverTest : public testing::TestWithParam<SolverOnIsa> {
 
 #define FALTUNG_TEST_EVERY_ISA(suite)                                           \
   INSTANTIATE_TEST_SUITE_P(, suite, testing::ValuesIn(::faltung::test::isas()), \
-                           ::faltung::test::isa_name)
+                           testing::PrintToStringParamName())
