@@ -5,6 +5,7 @@
 #include <array>
 #include <cmath>
 #include <cstdlib>
+#include <numeric>
 #include <set>
 
 #include "core/names.hpp"
@@ -40,9 +41,10 @@ double any_real() {
 // None, or the dense ones spread out or reversed.
 Dims any_strides(const Dims& shape) {
   if (coin()) return {};
-  Dims strides = place("tensor", DType::u8, shape).strides;
+  const Placement dense = place("tensor", DType::u8, shape);
   const Index factor = coin() ? 3 : -1;
-  for (std::size_t i = 0; i < strides.size(); ++i) strides[i] *= factor;
+  Dims strides;
+  for (const Index stride : dense.strides) strides.push_back(stride * factor);
   return strides;
 }
 
@@ -127,8 +129,8 @@ Placement any_placement() {
 
 // The offset of each byte of each element.
 std::vector<Index> bytes_of(const Placement& tensor, Index origin) {
-  std::vector<Index> bytes;
-  for (Index i = 0; i < size_of(tensor.type); ++i) bytes.push_back(origin + i);
+  std::vector<Index> bytes(static_cast<std::size_t>(size_of(tensor.type)));
+  std::iota(bytes.begin(), bytes.end(), origin);
   for (std::size_t dim = 0; dim < tensor.shape.size(); ++dim) {
     const std::vector<Index> slice = bytes;
     for (Index i = 1; i < tensor.shape[dim]; ++i) {

@@ -17,7 +17,7 @@ class Running : public ::testing::Test {
   }
 
   // A refused run must not reach the routine.
-  ::testing::AssertionResult stops(std::string_view words, FunctionRef<void()> action) {
+  ::testing::AssertionResult stops(std::string_view words, FunctionRef<void()> action) const {
     const int before = probe_.runs + probe_.packs;
     ::testing::AssertionResult result = refuses(words, action);
     EXPECT_EQ(probe_.runs + probe_.packs, before);

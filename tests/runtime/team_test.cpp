@@ -173,10 +173,15 @@ TEST(Pool, KeepsWorkersOffOneCpuAndLeavesTheCallerAlone) {
   EXPECT_EQ(CPU_COUNT(&sets[1]), std::max(CPU_COUNT(&before) - 1, 1));
 }
 
-TEST(Pool, StartsAgainAfterAForkInTheMiddleOfAJob) {
+class ForkedPool : public ::testing::Test {
 #if defined(__SANITIZE_THREAD__) || defined(FALTUNG_EMULATED)
-  GTEST_SKIP() << "the thread sanitizer and qemu cannot start threads after such a fork";
+  void SetUp() override {
+    GTEST_SKIP() << "the thread sanitizer and qemu cannot start threads after a fork";
+  }
 #endif
+};
+
+TEST_F(ForkedPool, StartsAgainAfterAForkInTheMiddleOfAJob) {
   bool survived = false;
   ASSERT_TRUE(on_every_thread({.threads = 2}, [&](Index i, std::byte*) {
     if (i != 0) return;
@@ -186,7 +191,7 @@ TEST(Pool, StartsAgainAfterAForkInTheMiddleOfAJob) {
   EXPECT_TRUE(survived);
 }
 
-TEST(Pool, MakesDoWhenNoThreadCanStart) {
+TEST_F(ForkedPool, MakesDoWhenNoThreadCanStart) {
   EXPECT_TRUE(true_in_forked_child([] {
     pthread_attr_t impossible{};
     pthread_attr_init(&impossible);
