@@ -40,7 +40,8 @@ struct Comparison {
   cli::Settings settings;
   cli::Selection selection;
   Layouts layouts;
-  cli::Effort effort{.rounds = 3, .seconds = 0.25};
+  cli::Effort effort{.rounds = 3, .seconds = 0.12};
+  double budget = 2;
   bool scaling = false;
 };
 
@@ -123,19 +124,19 @@ struct Judgement {
 
 // Returns whether both sides computed the right results.
 bool compare(const Case& which, const Comparison& comparison, const Bars& bars, Records& report) {
-  const Duel duel = run_duel(which, comparison.effort);
+  const Duel duel = run_duel(which, comparison.effort, comparison.budget);
   const Standing standing = sum_up(which.workload, duel, bars);
-  const double planning = duel.peer.planning_seconds / duel.ours.planning_seconds;
+  const double planning = duel.peer.planning.best / duel.ours.planning.best;
 
-  Record& summary =
-      report.emplace_back(Record{{"name", which.workload.name},
-                                 {"layout", which.layout()},
-                                 {"peer", duel.peer.version},
-                                 {"geometric_mean", standing.geometric_mean},
-                                 {"planning_ms", duel.ours.planning_seconds * 1e3},
-                                 {"peer_planning_ms", duel.peer.planning_seconds * 1e3},
-                                 {"planning_ratio", planning},
-                                 {"steal", duel.steal}});
+  Record& summary = report.emplace_back(Record{{"name", which.workload.name},
+                                               {"layout", which.layout()},
+                                               {"peer", duel.peer.version},
+                                               {"geometric_mean", standing.geometric_mean},
+                                               {"planning_ms", duel.ours.planning.best * 1e3},
+                                               {"peer_planning_ms", duel.peer.planning.best * 1e3},
+                                               {"planning_ratio", planning},
+                                               {"rounds", duel.rounds},
+                                               {"steal", duel.steal}});
   cli::append(summary, standing.total.record());
 
   Judgement judgement;
@@ -151,8 +152,8 @@ bool compare(const Case& which, const Comparison& comparison, const Bars& bars, 
                 {{"worst_layer", standing.worst_layer}, {"worst_ratio", standing.worst_ratio}});
   }
   judgement.add({"planning", bars.planning}, planning,
-                fmt::format(": {:.3f} ms against {:.3f}", duel.ours.planning_seconds * 1e3,
-                            duel.peer.planning_seconds * 1e3));
+                fmt::format(": {:.3f} ms against {:.3f}", duel.ours.planning.best * 1e3,
+                            duel.peer.planning.best * 1e3));
   const char* verdict = judgement.all_met ? "pass" : "FAIL";
   cli::append(summary, {{"verdict", standing.right ? verdict : "WRONG RESULTS"},
                         {"bars", judgement.records},
@@ -166,8 +167,9 @@ bool compare(const Case& which, const Comparison& comparison, const Bars& bars, 
     cli::print_table(
         std::span(kLayerColumns).first(kLayerColumns.size() - (standing.right ? 1 : 0)), rows);
     fmt::print(
-        "Geometric mean {:.2f}. Spread {:.1f}% for us and {:.1f}% for oneDNN, steal {:.1f}%.\n{}",
-        standing.geometric_mean, standing.total.ours.spread() * 100,
+        "Geometric mean {:.2f}. Spread over {} rounds {:.1f}% for us and {:.1f}% for oneDNN, "
+        "steal {:.1f}%.\n{}",
+        standing.geometric_mean, duel.rounds, standing.total.ours.spread() * 100,
         standing.total.peer.spread() * 100, duel.steal * 100, judgement.text);
   }
   return standing.right;
@@ -222,6 +224,8 @@ int main(int argc, char** argv) {
         comparison.settings.declare(program);
         comparison.layouts.declare(program);
         comparison.effort.declare(program);
+        program.amount("--budget", "Add rounds until this many seconds have passed [2]",
+                       comparison.budget);
         program.flag("--scaling", "Also time two threads against one", comparison.scaling);
         program.action([&] { return bench::run(comparison); });
       });

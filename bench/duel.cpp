@@ -9,6 +9,8 @@
 namespace faltung::bench {
 namespace {
 
+constexpr int kPlanningRounds = 7;
+
 Json load_request(const cli::Settings& settings, const std::vector<cli::Layer>& layers) {
   Json request{{"do", "load"},
                {"algorithm", settings.options.algorithm},
@@ -34,14 +36,15 @@ Environment peer_environment(const cli::Settings& settings) {
   return environment;
 }
 
-SideResult set_up(Process& side, const Case& which) {
+SideResult load(Process& side, const Case& which) {
   side.ask(load_request(which.settings, which.workload.layers));
-  SideResult result{.version = side.ask({{"do", "version"}}),
-                    .planning_seconds = side.ask({{"do", "plan"}})};
+  return {.version = side.ask({{"do", "version"}})};
+}
+
+void check(Process& side, SideResult& result) {
   for (const Json& layer : side.ask({{"do", "check"}})) {
     result.layers.push_back({.error = layer.at("error"), .passed = layer.at("passed")});
   }
-  return result;
 }
 
 void time_round(Process& side, double seconds, SideResult& result) {
@@ -61,15 +64,23 @@ std::string peer_isa(const cli::Settings& settings) {
   return settings.isa() == Isa::avx2 ? "AVX2" : "SSE41";
 }
 
-Duel run_duel(const Case& which, const cli::Effort& effort) {
+Duel run_duel(const Case& which, const cli::Effort& effort, double budget) {
   Process ours(FALTUNG_OUR_SIDE, {});
   Process peer(FALTUNG_PEER_SIDE, peer_environment(which.settings));
   const std::string title = which.workload.name + ", " + which.layout();
   cli::Progress progress(title + ": checking");
-  Duel duel{.ours = set_up(ours, which), .peer = set_up(peer, which)};
+  Duel duel{.ours = load(ours, which), .peer = load(peer, which)};
+  for (int round = 0; round < kPlanningRounds; ++round) {
+    duel.ours.planning.add(ours.ask({{"do", "plan"}}));
+    duel.peer.planning.add(peer.ask({{"do", "plan"}}));
+  }
+  check(ours, duel.ours);
+  check(peer, duel.peer);
+
   const cli::StealMeter steal;
-  for (int round = 1; round <= effort.rounds; ++round) {
-    progress.show(fmt::format("{}: round {} of {}", title, round, effort.rounds));
+  const double start = cli::now();
+  for (; duel.rounds < effort.rounds || cli::now() - start < budget; ++duel.rounds) {
+    progress.show(fmt::format("{}: round {}", title, duel.rounds + 1));
     time_round(ours, effort.seconds, duel.ours);
     time_round(peer, effort.seconds, duel.peer);
   }

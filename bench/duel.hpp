@@ -18,17 +18,20 @@ struct LayerResult {
 
 struct SideResult {
   std::string version;
-  double planning_seconds = 0;  // the median over the layers
+  cli::Rounds planning;  // the median over the layers
   std::vector<LayerResult> layers;
 };
 
 struct Duel {
   SideResult ours;
   SideResult peer;
+  Index rounds = 0;
   double steal = 0;
 };
 
-Duel run_duel(const Case& which, const cli::Effort& effort);
+// Adds rounds beyond `effort` until `budget` seconds have passed. A machine's speed drifts, and
+// with many short turns both sides get to see it at its best.
+Duel run_duel(const Case& which, const cli::Effort& effort, double budget);
 
 // The cap under which oneDNN runs, if any.
 std::string peer_isa(const cli::Settings& settings);

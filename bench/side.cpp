@@ -11,8 +11,6 @@ namespace {
 
 using cli::Runner;
 
-constexpr int kPlanningTrials = 3;
-
 // A way that is this much slower than another of the same layer is not timed again.
 constexpr double kHopeless = 1.3;
 
@@ -58,12 +56,10 @@ class Server {
   // The median over the layers. Comes before any other plan exists that could keep code alive.
   Json plan() {
     std::vector<double> layers;
+    layers.reserve(layers_.size());
     for (const cli::Layer& layer : layers_) {
-      std::vector<double> trials(kPlanningTrials);
-      for (double& trial : trials) {
-        trial = cli::with_context(layer.name, [&] { return side_.time_planning(layer, options_); });
-      }
-      layers.push_back(cli::median(trials));
+      layers.push_back(
+          cli::with_context(layer.name, [&] { return side_.time_planning(layer, options_); }));
     }
     return cli::median(layers);
   }
