@@ -4,12 +4,13 @@ PRESET ?= release
 JOBS ?= $(shell getconf _NPROCESSORS_ONLN)
 BUILD = build/$(PRESET)
 CONFORMANCE = tests/conformance/conformance_test
+NEEDS_aarch64 = cross-tools build/aarch64-packages/usr
 
 # $(call compile,PRESET,TARGET[,CMAKE_OPTIONS])
 compile = cmake --preset $1 --log-level=WARNING $3 >/dev/null && \
   cmake --build build/$1 -j $(JOBS) --target $2
 
-.PHONY: build run test test-avx512 test-cross compare lint format clean
+.PHONY: build run test test-avx512 test-cross cross-tools compare lint format clean
 .NOTPARALLEL:
 
 build:
@@ -19,7 +20,7 @@ build:
 run: build
 	$(BUILD)/faltung $(ARGS)
 
-test:
+test: $(NEEDS_$(PRESET))
 	@scripts/install-packages build test
 	@$(call compile,$(PRESET),all)
 	ctest --preset $(PRESET) -j $(JOBS) $(ARGS)
@@ -33,12 +34,18 @@ test-avx512:
 	scripts/test-emulated avx512 build/release/$(CONFORMANCE) $(ARGS)
 endif
 
-test-cross:
-	@scripts/install-packages build test cross
+test-cross: $(NEEDS_aarch64)
+	@scripts/install-packages build test
 	@$(call compile,release,conformance_test)
 	scripts/test-emulated nehalem build/release/$(CONFORMANCE) $(ARGS)
 	@$(call compile,aarch64,conformance_test)
 	scripts/test-emulated aarch64 build/aarch64/$(CONFORMANCE) $(ARGS)
+
+cross-tools:
+	@scripts/install-packages cross
+
+build/aarch64-packages/usr:
+	@scripts/unpack-packages build/aarch64-packages arm64 librapidcheck-dev
 
 compare:
 	@scripts/install-packages build >&2
