@@ -2,7 +2,7 @@
 //
 // Below, P counts output positions and T taps, both with the last axis fastest. Columns and packed
 // weights are dense; either may be given as flat memory. Of the options, `algorithm` must be
-// `reference` for now.
+// `automatic`, `im2col` or `reference`. Subnormals are kept whatever `math` says.
 #pragma once
 
 #include <cstdint>
@@ -51,7 +51,7 @@ void im2col(const ConstView& x, const View& matrix, const Columns& columns,
 
 enum class Store { overwrite, accumulate };
 
-// The adjoint of im2col, for floating-point types. Each element of x is rounded once.
+// The adjoint of im2col, for floating-point types. It sums in f32 or f64, and stores each element of x once.
 void col2im(const ConstView& matrix, const View& x, const Columns& columns,
             Store store = Store::overwrite, const Options& options = {});
 

@@ -3,13 +3,15 @@
 
 #include "core/conv.hpp"
 #include "core/filter.hpp"
+#include "faltung/columns.hpp"
 
 namespace faltung::detail {
 
 // Where the elements of columns or packed weights lie, whatever their order.
-struct Matrix {
+struct DenseMatrix {
   Addressing addressing;  // its last two axes are the tap and the position
   Index elements = 0;     // with the zeros that alignment adds
+  ColumnOrder order = ColumnOrder::channel_major;
 
   // `outer` is the sample, or the output channel of weights, whose only position is 0.
   Index offset(Index outer, Index c, Index tap, Index position) const {
@@ -22,7 +24,7 @@ struct Unfolding {
   bool flip = false;
   Range positions;
   double fill = 0;  // what zero or constant padding reads as
-  Matrix matrix;
+  DenseMatrix matrix;
 };
 
 struct WeightPacking {
@@ -30,7 +32,7 @@ struct WeightPacking {
   Index out = 1;
   Index in = 1;
   Index3 kernel = {};
-  Matrix matrix;
+  DenseMatrix matrix;
 };
 
 }  // namespace faltung::detail

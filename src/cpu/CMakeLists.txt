@@ -12,6 +12,12 @@ target_sources(faltung PRIVATE
   blocks/regions.cpp
   blocks/slider.cpp
   blocks/steps.cpp
+  columns/col2im.cpp
+  columns/im2col.cpp
+  columns/pack_weights.cpp
+  columns/stage.cpp
+  columns/strips.cpp
+  columns/tiling.cpp
   solvers/depthwise.cpp
   solvers/direct.cpp
   solvers/forward.cpp

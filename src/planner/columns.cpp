@@ -5,11 +5,13 @@
 #include "core/number.hpp"
 #include "core/overlap.hpp"
 #include "core/require.hpp"
+#include "cpu/columns/columns.hpp"
 #include "planner/arguments.hpp"
 #include "planner/matrix_format.hpp"
 #include "planner/plan_state.hpp"
 #include "planner/survey.hpp"
 #include "reference/columns.hpp"
+#include "runtime/machine.hpp"
 #include "runtime/workspace.hpp"
 
 namespace faltung {
@@ -122,19 +124,26 @@ Unfolding check_unfolding(const ConstView& x, const ConstView& matrix, const Col
           .flip = layer.flip,
           .positions = positions_of(conv, columns),
           .fill = fill_of(columns, x.type),
-          .matrix = {address_columns(sizes, columns.format, matrix.type), elements}};
+          .matrix = {address_columns(sizes, columns.format, matrix.type), elements,
+                     columns.format.order}};
 }
 
-void with_team(const Options& options, FunctionRef<void(Team&)> work) {
+// Calls `fast`, or `reference` if the options name it.
+void dispatch(const Options& options, FunctionRef<void(const columns::Means&)> fast,
+              FunctionRef<void(Team&)> reference) {
   check_options(options);
+  // Like the reference, a copy keeps subnormals.
+  const TeamSpec spec = team_for(options, Algorithm::reference);
+  if (options.algorithm == Algorithm::automatic || options.algorithm == Algorithm::im2col) {
+    return fast({target_for(options.isa), spec});
+  }
   if (options.algorithm != Algorithm::reference) {
     throw Unsupported(concat("algorithm is ", name_of(options.algorithm),
-                             "; im2col, col2im and pack_weights have only the reference"));
+                             "; im2col, col2im and pack_weights take auto, im2col or reference"));
   }
-  const TeamSpec spec = team_for(options, Algorithm::reference);
   const Workspace workspace({}, static_cast<std::size_t>(spec.bytes()));
   ThreadTeam team(spec, workspace.data());
-  work(team);
+  reference(team);
 }
 
 }  // namespace
@@ -149,7 +158,10 @@ void im2col(const ConstView& x, const View& matrix, const Columns& columns,
             const Options& options) {
   using namespace detail;
   const Unfolding unfolding = check_unfolding(x, matrix, columns);
-  with_team(options, [&](Team& team) { reference::im2col(unfolding, x.data, matrix.data, team); });
+  dispatch(
+      options,
+      [&](const auto& means) { detail::columns::im2col(unfolding, x.data, matrix.data, means); },
+      [&](Team& team) { reference::im2col(unfolding, x.data, matrix.data, team); });
 }
 
 void col2im(const ConstView& matrix, const View& x, const Columns& columns, Store store,
@@ -162,9 +174,13 @@ void col2im(const ConstView& matrix, const View& x, const Columns& columns, Stor
     reject("x has strides ", to_string(x.strides), " for shape ", to_string(x.shape),
            "; it is written, so its elements must not overlap");
   }
-  with_team(options, [&](Team& team) {
-    reference::col2im(unfolding, matrix.data, x.data, store == Store::accumulate, team);
-  });
+  const bool adds = store == Store::accumulate;
+  dispatch(
+      options,
+      [&](const auto& means) {
+        detail::columns::col2im(unfolding, matrix.data, x.data, adds, means);
+      },
+      [&](Team& team) { reference::col2im(unfolding, matrix.data, x.data, adds, team); });
 }
 
 Dims packed_shape(const Dims& weights, const MatrixFormat& format) {
@@ -182,9 +198,11 @@ void pack_weights(const ConstView& w, const View& matrix, const MatrixFormat& fo
       .out = sizes.outer,
       .in = sizes.channels,
       .kernel = {1, 1, 1},
-      .matrix = {address_weights(sizes, format, matrix.type), elements}};
+      .matrix = {address_weights(sizes, format, matrix.type), elements, format.order}};
   std::copy_backward(w.shape.begin() + 2, w.shape.end(), packing.kernel.end());
-  with_team(options, [&](Team& team) { reference::pack_weights(packing, matrix.data, team); });
+  dispatch(
+      options, [&](const auto& means) { columns::pack_weights(packing, matrix.data, means); },
+      [&](Team& team) { reference::pack_weights(packing, matrix.data, team); });
 }
 
 }  // namespace faltung

@@ -12,7 +12,7 @@ namespace faltung::detail::reference {
 namespace {
 
 // Whatever is not written afterwards is alignment.
-void clear(const Matrix& matrix, void* data) {
+void clear(const DenseMatrix& matrix, void* data) {
   const Index bytes = matrix.elements * size_of(matrix.addressing.type);
   if (bytes > 0) std::memset(data, 0, static_cast<std::size_t>(bytes));
 }

@@ -18,6 +18,7 @@ LAYERS = [
     "cpu/simd",
     "cpu",
     "cpu/blocks",
+    "cpu/columns",
     "cpu/solvers",
     "planner",
 ]

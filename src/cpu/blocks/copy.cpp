@@ -9,7 +9,7 @@
 namespace faltung::detail {
 namespace {
 
-constexpr int kMaxLoops = 6;
+constexpr int kMaxLoops = 7;
 
 // The loops that do turn, innermost first, joined where one continues another.
 class Nest {
@@ -46,7 +46,8 @@ class Nest {
     return take(0);
   }
 
-  void run(Mover mover, Move move) const {
+  template <class T>
+  void run(void (*mover)(const BasicMove<T>&), BasicMove<T> move) const {
     std::array<Index, kMaxLoops> turn{};
     while (true) {
       mover(move);
@@ -92,15 +93,31 @@ void for_each_nest(const Addressing& tensor, const Patch& patch, const Pitches& 
   }
 }
 
-}  // namespace
-
-void copy_strided(Mover mover, const float* from, float* to, std::initializer_list<Loop> loops) {
+template <class T>
+void run_nest(void (*mover)(const BasicMove<T>&), const void* from, void* to,
+              std::initializer_list<Loop> loops) {
   Nest nest(loops);
   const Loop inner = nest.take(0);
   const bool plain_rows = inner.from == 0 || inner.from == 1;
   const Loop across = plain_rows ? nest.take(0) : nest.take_contiguous_source();
   const Loop outer = nest.take(0);
-  nest.run(mover, {from, to, inner, across, outer});
+  nest.run(mover, {static_cast<const T*>(from), static_cast<T*>(to), inner, across, outer});
+}
+
+}  // namespace
+
+void copy_strided(Mover mover, const float* from, float* to, std::initializer_list<Loop> loops) {
+  run_nest(mover, from, to, loops);
+}
+
+void copy_elements(const Simd& simd, Index size, const void* from, void* to,
+                   std::initializer_list<Loop> loops) {
+  switch (size) {
+    case 1: return run_nest(simd.copy8, from, to, loops);
+    case 2: return run_nest(simd.copy16, from, to, loops);
+    case 8: return run_nest(simd.copy64, from, to, loops);
+    default: return run_nest(simd.copy, from, to, loops);
+  }
 }
 
 Pitches Pitches::of_pixels(Index samples, const Index3& cells, Index pitch) {

@@ -11,8 +11,12 @@ namespace faltung::detail {
 
 using Mover = void (*)(const Move&);
 
-// Runs up to six nested loops, in whatever order is fastest, with Simd::copy or Simd::add.
+// Runs up to seven nested loops, in whatever order is fastest, with Simd::copy or Simd::add.
 void copy_strided(Mover mover, const float* from, float* to, std::initializer_list<Loop> loops);
+
+// The same copy for elements of 1, 2, 4 or 8 bytes.
+void copy_elements(const Simd& simd, Index size, const void* from, void* to,
+                   std::initializer_list<Loop> loops);
 
 // Which way a buffer's vectors run.
 enum class Along { channels, width };

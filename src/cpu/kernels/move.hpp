@@ -5,7 +5,7 @@
 
 namespace faltung::detail {
 
-// One loop of a copy; strides count floats.
+// One loop of a copy; strides count elements.
 struct Loop {
   Index count = 1;
   Index from = 0;
@@ -14,12 +14,15 @@ struct Loop {
 
 // Three nested loops. It is a transposition when `inner` is contiguous in the destination and
 // `across` in the source.
-struct Move {
-  const float* from = nullptr;
-  float* to = nullptr;
+template <class Element>
+struct BasicMove {
+  const Element* from = nullptr;
+  Element* to = nullptr;
   Loop inner;
   Loop across;
   Loop outer;
 };
+
+using Move = BasicMove<float>;
 
 }  // namespace faltung::detail

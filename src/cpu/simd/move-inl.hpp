@@ -153,21 +153,25 @@ void transpose(const Move& m) {
 }
 
 // Two or three planes into pixels, such as an RGB image.
-template <int kPlanes>
+template <int kPlanes, class D = Floats>
 void interleave(const Move& m) {
   const auto [from, to, planes, pixels, outer] = m;
+  if constexpr (kWidth<D> > 4) {
+    if (pixels.count < kWidth<D>) return interleave<kPlanes, hn::Half<D>>(m);
+  }
+  const D d;
   for (Index o = 0; o < outer.count; ++o) {
-    for (Index p = 0; p < pixels.count; p += kLanes) {
-      const Index at = HWY_MIN(p, pixels.count - kLanes);
+    for (Index p = 0; p < pixels.count; p += kWidth<D>) {
+      const Index at = HWY_MIN(p, pixels.count - kWidth<D>);
       const float* source = from + o * outer.from + at;
       float* target = to + o * outer.to + at * kPlanes;
-      const Vector first = hn::LoadU(kFloats, source);
-      const Vector second = hn::LoadU(kFloats, source + planes.from);
+      const auto first = hn::LoadU(d, source);
+      const auto second = hn::LoadU(d, source + planes.from);
       if constexpr (kPlanes == 2) {
-        hn::StoreInterleaved2(first, second, kFloats, target);
+        hn::StoreInterleaved2(first, second, d, target);
       } else {
-        const Vector third = hn::LoadU(kFloats, source + 2 * planes.from);
-        hn::StoreInterleaved3(first, second, third, kFloats, target);
+        const auto third = hn::LoadU(d, source + 2 * planes.from);
+        hn::StoreInterleaved3(first, second, third, d, target);
       }
     }
   }
@@ -182,7 +186,7 @@ void move_block(const Move& m) {
 #if HWY_TARGET != HWY_SCALAR
   if (m.inner.to == 1 && m.across.from == 1) {
     if (m.inner.count >= 4 && m.across.count >= 4) return transpose<kAdd>(m);
-    if (!kAdd && m.across.to == m.inner.count && m.across.count >= kLanes) {
+    if (!kAdd && m.across.to == m.inner.count && m.across.count >= 4) {
       if (m.inner.count == 2) return interleave<2>(m);
       if (m.inner.count == 3) return interleave<3>(m);
     }

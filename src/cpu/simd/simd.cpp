@@ -30,6 +30,9 @@ namespace {
 #include "cpu/simd/vector-inl.hpp"
 #include "cpu/simd/activate-inl.hpp"
 #include "cpu/simd/move-inl.hpp"
+#include "cpu/simd/convert-inl.hpp"
+#include "cpu/simd/sweep-inl.hpp"
+#include "cpu/simd/elements-inl.hpp"
 #include "cpu/simd/peak-inl.hpp"
 #include "cpu/simd/slide-inl.hpp"
 #include "cpu/simd/tile-inl.hpp"
@@ -42,6 +45,12 @@ namespace {
     .add = move_block<true>,
     .activate = activate,
     .spin_multiply_adds = spin_multiply_adds,
+    .copy8 = copy_elements<std::uint8_t>,
+    .copy16 = copy_elements<std::uint16_t>,
+    .copy64 = copy_elements<std::uint64_t>,
+    .copy_strips = sweep<CopyChunk<>>,
+    .add_strips = adder_of,
+    .narrow = narrower_to,
     .tile = tile,
     .slide = slide,
     .transform = transform<>,

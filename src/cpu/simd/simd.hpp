@@ -3,6 +3,7 @@
 
 #include "cpu/kernels/move.hpp"
 #include "cpu/kernels/slide.hpp"
+#include "cpu/kernels/sweep.hpp"
 #include "cpu/kernels/tile.hpp"
 #include "cpu/kernels/transform.hpp"
 #include "faltung/options.hpp"
@@ -15,6 +16,9 @@ inline constexpr int kPortableTileRows = 6;
 inline constexpr int kPortableTileVectors = 2;
 inline constexpr int kPortableSlideOutputs = 8;
 
+// Rounds f32 to f16 or bf16, to nearest even. Both arrays are padded to whole vectors.
+using Narrower = void (*)(const float* from, std::uint16_t* to, Index count);
+
 struct Simd {
   int lanes;
 
@@ -22,6 +26,14 @@ struct Simd {
   void (*add)(const Move& move);
   void (*activate)(float* values, Index count, const Activation& activation);
   double (*spin_multiply_adds)();
+
+  // For elements of other sizes and types. Strips of f64 are added to f64, all others to f32.
+  void (*copy8)(const BasicMove<std::uint8_t>& move);
+  void (*copy16)(const BasicMove<std::uint16_t>& move);
+  void (*copy64)(const BasicMove<std::uint64_t>& move);
+  Sweeper copy_strips;
+  Sweeper (*add_strips)(DType source);
+  Narrower (*narrow)(DType target);
 
   // Twins of the generated kernels.
   void (*tile)(TileCall& call, const TileSpec& spec);

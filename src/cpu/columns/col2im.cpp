@@ -1,0 +1,239 @@
+// A task owns a tile of x. It sums in its stage all that the matrix holds for those elements, in an
+// order that does not depend on the tile, and then stores each of them once.
+
+#include "cpu/blocks/copy.hpp"
+#include "cpu/blocks/padding.hpp"
+#include "cpu/columns/strips.hpp"
+
+namespace faltung::detail::columns {
+namespace {
+
+struct Job {
+  const Unfolding& unfolding;
+  const Simd& simd;
+  const std::byte* matrix;
+  std::byte* x;
+  bool accumulate;
+  MatrixMap map{unfolding};
+  Boxes boxes{unfolding.positions, unfolding.conv.outputs()};
+  Index phases = deals_rows(unfolding) ? unfolding.conv.axes[2].stride : 1;
+  DType sum_type = unfolding.conv.x.type == DType::f64 ? DType::f64 : DType::f32;
+  Slot<std::byte> sums = {};
+  Slot<std::uint16_t> narrowed = {};
+  Slot<Strip> strips = {};
+
+  // No smaller tile has more, however its rows are dealt.
+  Index most_elements(const Tile& tile) const {
+    const auto& [depth, height, width] = tile.space;
+    return tile.samples.size() * tile.channels.size() * depth.size() * height.size() *
+           round_up(width.size(), std::min(phases, width.size()));
+  }
+};
+
+// The taps or the outputs of an axis.
+struct Counter {
+  Range range;
+  Index step = 1;    // in the input
+  Index stride = 0;  // in the matrix
+};
+
+class Task {
+ public:
+  Task(const Job& job, const Tile& tile, std::byte* scratch)
+      : job_(job),
+        conv_(job.unfolding.conv),
+        tile_(tile),
+        strands_(std::min(job.phases, tile.space[2].size())),
+        length_(ceil_div(tile.space[2].size(), strands_)),
+        stage_(job.unfolding.matrix, tile,
+               {tile.space[0].size(), tile.space[1].size(), strands_ * length_}),
+        scratch_(scratch) {}
+
+  void run() const {
+    std::byte* const sums = job_.sums.in(scratch_);
+    std::uint16_t* const narrowed = job_.narrowed.in(scratch_);
+    const DType type = conv_.x.type;
+    const bool converts = type != job_.sum_type;
+    std::byte* const staged = converts ? reinterpret_cast<std::byte*>(narrowed) : sums;
+
+    if (!job_.accumulate || converts) fill(job_.simd, sums, stage_.elements(), job_.sum_type, 0);
+    if (job_.accumulate) {
+      exchange(staged, Direction::read);
+      const Strip all{.bytes = stage_.elements() * size_of(job_.sum_type)};
+      if (converts) job_.simd.add_strips(type)({staged, sums, {&all, 1}});
+    }
+    for (const Ranges& box : job_.boxes) sum(box);
+    if (converts) {
+      job_.simd.narrow(type)(reinterpret_cast<const float*>(sums), narrowed, stage_.elements());
+    }
+    exchange(staged, Direction::write);
+  }
+
+ private:
+  enum class Direction { read, write };
+
+  // Between x and a stage of its type. The last cells of a row may belong to only some strands.
+  void exchange(std::byte* staged, Direction direction) const {
+    const Addressing& x = conv_.x;
+    const Index size = size_of(x.type);
+    const Index3& pitch = stage_.addressing.space;
+    const auto& [depth, height, width] = tile_.space;
+    const auto [samples, blocks, channels] = stage_.loops_from(x, tile_);
+    const auto copy = [&](Index cell, Index cells, Index strands) {
+      if (cells == 0 || strands == 0) return;
+      std::array l{samples,
+                   blocks,
+                   channels,
+                   Loop{depth.size(), x.space[0], pitch[0]},
+                   Loop{height.size(), x.space[1], pitch[1]},
+                   Loop{cells, strands_ * x.space[2], pitch[2]},
+                   Loop{strands, x.space[2], length_ * pitch[2]}};
+      const Index3 first{depth.begin, height.begin, width.begin + cell * strands_};
+      std::byte* from = job_.x + x.offset(tile_.samples.begin, tile_.channels.begin, first) * size;
+      std::byte* to = staged + cell * pitch[2] * size;
+      if (direction == Direction::write) {
+        std::swap(from, to);
+        for (Loop& loop : l) loop = reversed(loop);
+      }
+      copy_elements(job_.simd, size, from, to, {l[0], l[1], l[2], l[3], l[4], l[5], l[6]});
+    };
+    copy(0, width.size() / strands_, strands_);
+    copy(width.size() / strands_, 1, width.size() % strands_);
+  }
+
+  void sum(const Ranges& box) const {
+    const DType type = job_.map.addressing.type;
+    Strips strips({job_.simd.add_strips(type), job_.matrix, size_of(type), job_.sums.in(scratch_),
+                   size_of(job_.sum_type)},
+                  stage_.bundle, job_.strips.in(scratch_));
+    const Loop planes = reversed(stage_.planes);
+    const Index origin = job_.map.origin(tile_);
+    strips.repeat({planes});
+    for_each_row(0, box[0], [&](Piece depth) {
+      depth.from += origin;
+      for_each_row(1, box[1], [&](const Piece& height) {
+        for_each_piece(2, box[2], [&](const Piece& width, const Loop& again) {
+          if (tap_major()) strips.repeat({again, planes});
+          strips.add(depth, height, width);
+        });
+      });
+    });
+    strips.flush();
+  }
+
+  // Where replicated padding sends several cells to one, they come one by one. Their order then
+  // does not depend on how the pieces of the width are grouped.
+  void for_each_row(int a, Range outputs, FunctionRef<void(const Piece&)> visit) const {
+    for_each_piece(a, outputs, [&](const Piece& piece, const Loop& /*again*/) {
+      if (piece.loop.to != 0) return visit(piece);
+      for (Index i = 0; i < piece.loop.count; ++i) {
+        visit({piece.from + i * piece.loop.from, piece.to});
+      }
+    });
+  }
+
+  using Visit = FunctionRef<void(const Piece& piece, const Loop& again)>;
+
+  // What lands in the tile along one axis, from the matrix to the stage. Pieces run along whichever
+  // of taps and outputs is faster in the matrix, and come in the order of the slower.
+  void for_each_piece(int a, Range outputs, Visit visit) const {
+    const Axis& axis = conv_.axes[a];
+    Counter slow{{0, axis.kernel}, axis.dilation, job_.map.tap[a]};
+    Counter fast{outputs, axis.stride, job_.map.output[a]};
+    if (tap_major()) std::swap(slow, fast);
+
+    // The slow indices whose first coordinate is at least `low` and below `high`.
+    const Index start = fast.range.begin * fast.step - axis.pad_begin;
+    const Index reach = (fast.range.size() - 1) * fast.step;
+    const auto starting = [&](Index low, Index high) {
+      return intersect({ceil_div(low - start, slow.step), ceil_div(high - start, slow.step)},
+                       slow.range);
+    };
+    const auto visit_each = [&](Range indices) {
+      for (Index i = indices.begin; i < indices.end; ++i) {
+        visit_runs(a, {start + i * slow.step, fast.range.size(), fast.step},
+                   i * slow.stride + fast.range.begin * fast.stride, fast.stride, {}, visit);
+      }
+    };
+    const Range tile = tile_.space[a];
+    const bool wraps =
+        conv_.padding_mode != PaddingMode::zeros && conv_.padding_mode != PaddingMode::constant;
+    const Range unpadded = wraps ? starting(0, axis.size - reach) : slow.range;
+    const Range touching = intersect(starting(tile.begin - reach, tile.end), unpadded);
+    const Range within = a == kAxes - 1 && tap_major()
+                             ? intersect(starting(tile.begin, tile.end - reach), touching)
+                             : Range{touching.end, touching.end};
+    visit_each({slow.range.begin, unpadded.begin});
+    visit_each({touching.begin, within.begin});
+    if (!within.empty()) {
+      const Index step = within.size() > 1 ? slow.step * stage_.bundle : 0;
+      visit_runs(a, {start + within.begin * slow.step, fast.range.size(), fast.step},
+                 within.begin * slow.stride + fast.range.begin * fast.stride, fast.stride,
+                 {within.size(), slow.stride, step}, visit);
+    }
+    visit_each({within.end, touching.end});
+    visit_each({unpadded.end, slow.range.end});
+  }
+
+  // The coordinates `left` have their values at `from`, `stride` apart.
+  void visit_runs(int a, Stretch left, Index from, Index stride, const Loop& again,
+                  Visit visit) const {
+    const Range tile = tile_.space[a];
+    const Index strands = a == kAxes - 1 ? strands_ : 1;
+    const Index pitch = stage_.addressing.space[a];
+    while (left.count > 0) {
+      const PaddingRun run = first_run(left, conv_.axes[a].size, conv_.padding_mode);
+      if (const Range kept = part_in(run, tile); !kept.empty()) {
+        const Index at = *run.source + kept.begin * run.step - tile.begin;
+        const Index cell = strands == 1 ? at : at % strands * length_ + at / strands;
+        const Index step = kept.size() > 1 ? run.step / strands * pitch : 0;
+        visit({from + kept.begin * stride, cell * pitch, {kept.size(), stride, step}}, again);
+      }
+      left = {left.at(run.count), left.count - run.count, left.step};
+      from += run.count * stride;
+    }
+  }
+
+  // The indices of a run whose sources lie in `tile`.
+  static Range part_in(const PaddingRun& run, Range tile) {
+    if (!run.source) return {};
+    if (run.step == 0) return {0, tile.contains(*run.source) ? run.count : 0};
+    const Index first = run.step > 0 ? *run.source - tile.begin : tile.end - 1 - *run.source;
+    return inside({first, run.count, std::abs(run.step)}, tile.size());
+  }
+
+  bool tap_major() const { return job_.unfolding.matrix.order == ColumnOrder::tap_major; }
+
+  const Job& job_;
+  const Conv& conv_;
+  const Tile& tile_;
+  Index strands_;  // into which a row is dealt
+  Index length_;   // of each
+  Stage stage_;
+  std::byte* scratch_;
+};
+
+}  // namespace
+
+void col2im(const Unfolding& unfolding, const void* matrix, void* x, bool accumulate,
+            const Means& means) {
+  const Conv& conv = unfolding.conv;
+  if (conv.batch == 0) return;
+  Job job{unfolding, simd_for(means.target.isa), static_cast<const std::byte*>(matrix),
+          static_cast<std::byte*>(x), accumulate};
+  Tile whole{{0, conv.batch}, {0, conv.in_channels()}};
+  for (int a = 0; a < kAxes; ++a) whole.space[a] = {0, conv.axes[a].size};
+  const Index size = size_of(job.sum_type);
+  const Tiling tiling(unfolding, whole, means,
+                      [&](const Tile& tile) { return job.most_elements(tile) * size; });
+
+  const Index elements = padded(job.most_elements(tiling.largest()));
+  Arena arena;
+  job.sums = arena.reserve<std::byte>(elements * size);
+  job.narrowed = arena.reserve<std::uint16_t>(conv.x.type != job.sum_type ? elements : 0);
+  job.strips = arena.reserve<Strip>(Strips::kCapacity);
+  tiling.run(arena.bytes(),
+             [&](const Tile& tile, std::byte* scratch) { Task(job, tile, scratch).run(); });
+}
+
+}  // namespace faltung::detail::columns

@@ -1,0 +1,27 @@
+// im2col, col2im and pack_weights at the speed of memory.
+//
+// Every order keeps a *bundle* of elements together at each tap and position: one, four channels,
+// all channels or all samples. What else counts samples and channels makes *planes*. A task takes a
+// tile of x through a *stage*, a buffer that lies in bundles too. Layouts, views, padding and
+// conversion are settled between x and the stage, once for each element. Between the stage and the
+// matrix, which is many times larger, only contiguous runs are left to move.
+#pragma once
+
+#include "core/matrix.hpp"
+#include "core/target.hpp"
+#include "runtime/team.hpp"
+
+namespace faltung::detail::columns {
+
+// What a call runs on.
+struct Means {
+  Target target;
+  TeamSpec team;  // with no scratch yet
+};
+
+void im2col(const Unfolding& unfolding, const void* x, void* matrix, const Means& means);
+void col2im(const Unfolding& unfolding, const void* matrix, void* x, bool accumulate,
+            const Means& means);
+void pack_weights(const WeightPacking& packing, void* matrix, const Means& means);
+
+}  // namespace faltung::detail::columns

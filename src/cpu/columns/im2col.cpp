@@ -1,0 +1,226 @@
+// A task stages the windows of its outputs, padding included, then copies them out tap by tap.
+
+#include "cpu/blocks/inlet.hpp"
+#include "cpu/blocks/padding.hpp"
+#include "cpu/columns/strips.hpp"
+
+namespace faltung::detail::columns {
+namespace {
+
+using Windows = std::array<Cells, kAxes>;
+
+struct Job {
+  const Unfolding& unfolding;
+  const Simd& simd;
+  const std::byte* x;
+  std::byte* matrix;
+  MatrixMap map{unfolding};
+  bool deals = deals_rows(unfolding);
+  Slot<std::byte> stage = {};
+  Slot<std::uint16_t> narrowed = {};
+  Slot<Strip> strips = {};
+
+  Windows windows(const Tile& tile) const {
+    Windows cells;
+    for (int a = 0; a < kAxes; ++a) {
+      const auto arrange = a == kAxes - 1 && deals ? Cells::dealt : Cells::compact;
+      cells[a] = arrange(unfolding.conv.axes[a], {0, tile.space[a].size()}, tile.taps[a].size());
+    }
+    return cells;
+  }
+
+  // No smaller tile has more, however its cells are arranged.
+  Index most_elements(const Tile& tile) const {
+    Index elements = tile.samples.size() * tile.channels.size();
+    for (int a = 0; a < kAxes; ++a) {
+      const Axis& axis = unfolding.conv.axes[a];
+      const Stretch outputs{0, tile.space[a].size()};
+      const Index taps = tile.taps[a].size();
+      elements *= a == kAxes - 1 && deals
+                      ? Cells::dealt(axis, outputs, taps).size()
+                      : std::min(Cells::span(axis, outputs, taps).size(), taps * outputs.count);
+    }
+    return elements;
+  }
+};
+
+class Task {
+ public:
+  Task(const Job& job, const Tile& tile, std::byte* scratch)
+      : job_(job),
+        conv_(job.unfolding.conv),
+        tile_(tile),
+        cells_(job.windows(tile)),
+        stage_(job.unfolding.matrix, tile, sizes_of(cells_)),
+        scratch_(scratch) {}
+
+  void run() {
+    std::byte* staged = job_.stage.in(scratch_);
+    if (reads_constant()) {
+      fill(job_.simd, staged, stage_.elements(), conv_.x.type, job_.unfolding.fill);
+    }
+    gather(0, conv_.x.offset(tile_.samples.begin, tile_.channels.begin, {}), 0);
+
+    const DType type = job_.map.addressing.type;
+    if (type != conv_.x.type) {
+      std::uint16_t* narrowed = job_.narrowed.in(scratch_);
+      job_.simd.narrow(type)(reinterpret_cast<const float*>(staged), narrowed, stage_.elements());
+      staged = reinterpret_cast<std::byte*>(narrowed);
+    }
+    expand(staged, size_of(type));
+  }
+
+ private:
+  bool reads_constant() const {
+    if (conv_.padding_mode != PaddingMode::zeros && conv_.padding_mode != PaddingMode::constant) {
+      return false;
+    }
+    for (int a = 0; a < kAxes; ++a) {
+      const Axis& axis = conv_.axes[a];
+      if (input_of(axis, tile_.space[a].begin, tile_.taps[a].begin) < 0 ||
+          input_of(axis, tile_.space[a].end - 1, tile_.taps[a].end - 1) >= axis.size) {
+        return true;
+      }
+    }
+    return false;
+  }
+
+  // Copies the cells that have a source, one product of padding runs at a time.
+  void gather(int a, Index from, Index to) {
+    if (a == kAxes) {
+      const Index size = size_of(conv_.x.type);
+      const auto [samples, blocks, channels] = stage_.loops_from(conv_.x, tile_);
+      return copy_elements(job_.simd, size, job_.x + from * size,
+                           job_.stage.in(scratch_) + to * size,
+                           {samples, blocks, channels, runs_[0], runs_[1], runs_[2]});
+    }
+    const Axis& axis = conv_.axes[a];
+    const Cells& cells = cells_[a];
+    const Index pitch = stage_.addressing.space[a];
+    for (Index strand = 0; strand < cells.strands; ++strand) {
+      const Index later_taps = taps_in_strand(a, strand) - 1;
+      Stretch left{
+          input_of(axis, tile_.space[a].begin, tile_.taps[a].begin + strand),
+          (tile_.space[a].size() - 1) * cells.output_step + later_taps * cells.tap_step + 1,
+          cells.gap};
+      for (Index cell = strand * cells.length; left.count > 0;) {
+        const PaddingRun run = first_run(left, axis.size, conv_.padding_mode);
+        if (run.source) {
+          runs_[a] = {run.count, run.count > 1 ? run.step * conv_.x.space[a] : 0, pitch};
+          gather(a + 1, from + *run.source * conv_.x.space[a], to + cell * pitch);
+        }
+        left = {left.at(run.count), left.count - run.count, left.step};
+        cell += run.count;
+      }
+    }
+  }
+
+  Index taps_in_strand(int a, Index strand) const {
+    return ceil_div(tile_.taps[a].size() - strand, cells_[a].strands);
+  }
+
+  // From the stage to the matrix.
+  Loop outputs(int a) const {
+    return {tile_.space[a].size(), cells_[a].output_step * stage_.addressing.space[a],
+            job_.map.output[a]};
+  }
+
+  // Pieces run along what is faster in the matrix: the taps of a strand, or the outputs of a tap.
+  Index pieces(int a) const { return tap_major() ? cells_[a].strands : tile_.taps[a].size(); }
+
+  Piece piece(int a, Index tap) const {
+    const Cells& cells = cells_[a];
+    const Index pitch = stage_.addressing.space[a];
+    return {cells.tap_cell(tap) * pitch, tap * job_.map.tap[a],
+            tap_major() ? Loop{taps_in_strand(a, tap), cells.tap_step * pitch,
+                               cells.strands * job_.map.tap[a]}
+                        : outputs(a)};
+  }
+
+  bool tap_major() const { return job_.unfolding.matrix.order == ColumnOrder::tap_major; }
+
+  void expand(const std::byte* staged, Index size) const {
+    Index first = job_.map.origin(tile_);
+    for (int a = 0; a < kAxes; ++a) {
+      first += tile_.space[a].begin * job_.map.output[a] + tile_.taps[a].begin * job_.map.tap[a];
+    }
+    Strips strips({job_.simd.copy_strips, staged, size, job_.matrix + first * size, size},
+                  stage_.bundle, job_.strips.in(scratch_));
+    if (tap_major()) {
+      strips.repeat({outputs(2), outputs(1), outputs(0), stage_.planes});
+    } else {
+      strips.repeat({stage_.planes});
+    }
+    for (Index d = 0; d < pieces(0); ++d) {
+      const Piece depth = piece(0, d);
+      for (Index h = 0; h < pieces(1); ++h) {
+        const Piece height = piece(1, h);
+        for (Index w = 0; w < pieces(2); ++w) strips.add(depth, height, piece(2, w));
+      }
+    }
+    strips.flush();
+    if (tap_major()) clear_tails(size);
+  }
+
+  // Of the tasks that share a row, the one with its first tap and channel does this.
+  void clear_tails(Index size) const {
+    const Index used = conv_.taps() * conv_.in_channels();
+    const Index row = job_.map.output[2];
+    const auto is_first = [](Range range) { return range.begin == 0; };
+    if (used == row || !is_first(tile_.channels) || !std::ranges::all_of(tile_.taps, is_first)) {
+      return;
+    }
+    Index first = tile_.samples.begin * stage_.planes.to - job_.unfolding.positions.begin * row;
+    for (int a = 0; a < kAxes; ++a) first += tile_.space[a].begin * job_.map.output[a];
+
+    static constexpr std::array<std::byte, 256> kZeros{};
+    const auto constant = [](const Loop& loop) { return Loop{loop.count, 0, loop.to}; };
+    for (Index at = used; at < row; at += std::ssize(kZeros) / size) {
+      Strips tails({job_.simd.copy_strips, kZeros.data(), size, job_.matrix, size},
+                   std::min(row - at, std::ssize(kZeros) / size), job_.strips.in(scratch_));
+      tails.repeat({constant(outputs(2)), constant(outputs(1)), constant(outputs(0)),
+                    constant(stage_.planes)});
+      tails.add({}, {}, {.to = first + at});
+      tails.flush();
+    }
+  }
+
+  const Job& job_;
+  const Conv& conv_;
+  Tile tile_;
+  Windows cells_;
+  Stage stage_;
+  std::byte* scratch_;
+  std::array<Loop, kAxes> runs_;
+};
+
+}  // namespace
+
+void im2col(const Unfolding& unfolding, const void* x, void* matrix, const Means& means) {
+  if (unfolding.matrix.elements == 0) return;
+  const Conv& conv = unfolding.conv;
+  Job job{unfolding, simd_for(means.target.isa), static_cast<const std::byte*>(x),
+          static_cast<std::byte*>(matrix)};
+  const Boxes boxes(unfolding.positions, conv.outputs());
+  Tile whole{{0, conv.batch}, {0, conv.in_channels()}, boxes.hull()};
+  for (int a = 0; a < kAxes; ++a) whole.taps[a] = {0, conv.axes[a].kernel};
+  const Index size = size_of(conv.x.type);
+  const Tiling tiling(unfolding, whole, means,
+                      [&](const Tile& tile) { return job.most_elements(tile) * size; });
+
+  const Index elements = padded(job.most_elements(tiling.largest()));
+  Arena arena;
+  job.stage = arena.reserve<std::byte>(elements * size);
+  job.narrowed =
+      arena.reserve<std::uint16_t>(job.map.addressing.type != conv.x.type ? elements : 0);
+  job.strips = arena.reserve<Strip>(Strips::kCapacity);
+  tiling.run(arena.bytes(), [&](const Tile& tile, std::byte* scratch) {
+    for (const Ranges& box : boxes) {
+      Tile part = tile;
+      for (int a = 0; a < kAxes; ++a) part.space[a] = intersect(tile.space[a], box[a]);
+      if (std::ranges::none_of(part.space, &Range::empty)) Task(job, part, scratch).run();
+    }
+  });
+}
+
+}  // namespace faltung::detail::columns

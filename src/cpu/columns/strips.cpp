@@ -1,0 +1,62 @@
+#include "cpu/columns/strips.hpp"
+
+#include <memory>
+#include <utility>
+
+namespace faltung::detail::columns {
+namespace {
+
+// Whether the turns of `loop` make one run out of runs of `length`.
+bool continues(const Loop& loop, Index length) {
+  return loop.count == 1 || (loop.from == length && loop.to == length);
+}
+
+}  // namespace
+
+void Strips::add(const Piece& depth, const Piece& height, const Piece& width) {
+  for (Index d = 0; d < depth.loop.count; ++d) {
+    const Index from = depth.from + d * depth.loop.from + height.from + width.from;
+    const Index to = depth.to + d * depth.loop.to + height.to + width.to;
+    if (continues(width.loop, bundle_)) {
+      push(from, to, width.loop.count * bundle_, height.loop);
+      continue;
+    }
+    for (Index h = 0; h < height.loop.count; ++h) {
+      push(from + h * height.loop.from, to + h * height.loop.to, bundle_, width.loop);
+    }
+  }
+}
+
+void Strips::push(Index from, Index to, Index length, Loop rows) {
+  if (size_ == kCapacity) flush();
+  if (continues(rows, length)) length *= std::exchange(rows, {}).count;
+  std::construct_at(strips_ + size_++, Strip{from * ends_.from_size, to * ends_.to_size,
+                                             length * ends_.to_size, in_bytes(rows)});
+}
+
+void Strips::flush() {
+  if (size_ == 0) return;
+  Loop inner = in_bytes(repeats_[0]);
+  if (Strip& only = strips_[0]; size_ == 1 && only.rows.count == 1) {
+    if (continues(repeats_[0], only.bytes / ends_.to_size)) {
+      only.bytes *= inner.count;
+    } else {
+      only.rows = inner;
+    }
+    inner = {};
+  }
+  const std::span<const Strip> strips(strips_, std::exchange(size_, 0));
+  const Loop a = in_bytes(repeats_[3]);
+  const Loop b = in_bytes(repeats_[2]);
+  const Loop c = in_bytes(repeats_[1]);
+  for (Index i = 0; i < a.count; ++i) {
+    for (Index j = 0; j < b.count; ++j) {
+      for (Index k = 0; k < c.count; ++k) {
+        ends_.sweeper({ends_.from + (i * a.from + j * b.from + k * c.from),
+                       ends_.to + (i * a.to + j * b.to + k * c.to), strips, inner});
+      }
+    }
+  }
+}
+
+}  // namespace faltung::detail::columns

@@ -1,0 +1,56 @@
+// Turns boxes of bundles into the strips of a sweep.
+#pragma once
+
+#include "cpu/columns/stage.hpp"
+
+namespace faltung::detail::columns {
+
+// Some cells along one axis: where they begin on either side, and how they go on. In elements.
+struct Piece {
+  Index from = 0;
+  Index to = 0;
+  Loop loop;
+};
+
+class Strips {
+ public:
+  static constexpr Index kCapacity = 256;
+
+  struct Ends {
+    Sweeper sweeper;
+    const std::byte* from;
+    Index from_size;  // of an element
+    std::byte* to;
+    Index to_size;
+  };
+
+  // `memory` holds kCapacity strips.
+  Strips(const Ends& ends, Index bundle, Strip* memory)
+      : ends_(ends), bundle_(bundle), strips_(memory) {}
+
+  // What is added from now on is moved for each turn of these loops, the innermost first.
+  void repeat(const std::array<Loop, 4>& loops) {
+    flush();
+    repeats_ = loops;
+  }
+
+  // The product of the three, in the order in which it is given. It may be moved at once or later.
+  void add(const Piece& depth, const Piece& height, const Piece& width);
+
+  void flush();
+
+ private:
+  void push(Index from, Index to, Index length, Loop rows);
+
+  Loop in_bytes(const Loop& loop) const {
+    return {loop.count, loop.from * ends_.from_size, loop.to * ends_.to_size};
+  }
+
+  Ends ends_;
+  Index bundle_;
+  Strip* strips_;
+  Index size_ = 0;
+  std::array<Loop, 4> repeats_;
+};
+
+}  // namespace faltung::detail::columns

@@ -1,0 +1,115 @@
+#include "cpu/columns/tiling.hpp"
+
+#include "runtime/workspace.hpp"
+
+namespace faltung::detail::columns {
+namespace {
+
+enum Dimension { samples, channels, depth, height, width, tap_depth, tap_height, tap_width };
+
+// A thread moves this much in about the time it takes to hand it a task.
+constexpr Index kLeastTaskBytes = Index{32} << 10;
+
+}  // namespace
+
+Boxes::Boxes(Range positions, const Index3& outputs) {
+  const Index3 pitch{outputs[1] * outputs[2], outputs[2], 1};
+  for (Index at = positions.begin; at < positions.end;) {
+    Ranges& box = boxes_[size_++];
+    int a = 0;
+    for (; at % pitch[a] != 0 || positions.end - at < pitch[a]; ++a) {
+      const Index only = at / pitch[a] % outputs[a];
+      box[a] = {only, only + 1};
+    }
+    const Index first = at / pitch[a] % outputs[a];
+    box[a] = {first, std::min(outputs[a], first + (positions.end - at) / pitch[a])};
+    at += box[a].size() * pitch[a];
+    while (++a < kAxes) box[a] = {0, outputs[a]};
+  }
+}
+
+Ranges Boxes::hull() const {
+  Ranges hull = boxes_[0];
+  for (const Ranges& box : *this) {
+    for (int a = 0; a < kAxes; ++a) {
+      hull[a] = {std::min(hull[a].begin, box[a].begin), std::max(hull[a].end, box[a].end)};
+    }
+  }
+  return hull;
+}
+
+Tiling::Tiling(const Unfolding& unfolding, const Tile& whole, const Means& means, StageBytes bytes)
+    : cuts_{{{whole.samples}, {whole.channels}}}, team_(means.team) {
+  for (int a = 0; a < kAxes; ++a) {
+    cuts_[depth + a].whole = whole.space[a];
+    cuts_[tap_depth + a].whole = whole.taps[a];
+  }
+  const Addressing& x = unfolding.conv.x;
+  const DenseMatrix& matrix = unfolding.matrix;
+  if (x.block || matrix.addressing.block) cuts_[channels].unit = 4;
+
+  const Index worth = matrix.elements * size_of(matrix.addressing.type) / kLeastTaskBytes;
+  const Index tasks = std::min<Index>(worth, team_.threads);
+  Index needed = bytes(whole);
+  const auto shrink = [&](Dimension dimension, Index least, Index budget) {
+    Cut& cut = cuts_[dimension];
+    if (needed <= budget && count() >= tasks) return;
+    const Index most = ceil_div(cut.whole.size(), std::max(least, cut.unit));
+    while (cut.pieces < most && (needed > budget || count() < tasks)) {
+      const Index factor = std::max(ceil_div(needed, budget), ceil_div(tasks, count()));
+      cut.pieces = std::min(most, cut.pieces * std::min(factor, most));
+      needed = bytes(largest());
+    }
+  };
+
+  // Planes share nothing, so they are cut until the stage fits L1, though not within a cache line
+  // of x. Other cuts repeat a halo or shorten the runs, and are made only to stay in L2.
+  const Index l1 = means.target.l1_bytes * 3 / 4;
+  const Index l2 = means.target.l2_bytes / 4;
+  const bool bundles_samples = matrix.order == ColumnOrder::batch_inner;
+  if (!bundles_samples) shrink(samples, 1, l1);
+  if (matrix.order != ColumnOrder::tap_major) {
+    shrink(channels, x.channel == 1 && !x.block ? 16 : 1, l1);
+  }
+  shrink(depth, 1, l2);
+  shrink(height, 1, l2);
+  shrink(width, 256, l2);
+  shrink(bundles_samples ? samples : channels, 64, l2);
+  shrink(tap_depth, 1, l2);
+  shrink(tap_height, 1, l2);
+  shrink(width, 16, l2);
+  shrink(tap_width, 8, l2);
+}
+
+Index Tiling::count() const {
+  Index count = 1;
+  for (const Cut& cut : cuts_) count *= cut.pieces;
+  return count;
+}
+
+Tile Tiling::at(Index task) const {
+  std::array<Range, 2 + 2 * kAxes> r;
+  for (std::size_t i = r.size(); i-- > 0;) {
+    const auto& [whole, unit, pieces] = cuts_[i];
+    r[i] = whole;
+    if (pieces == 1) continue;
+    const Range piece = even_piece(whole.size() / unit, pieces, task % pieces);
+    r[i] = {whole.begin + piece.begin * unit, whole.begin + piece.end * unit};
+    task /= pieces;
+  }
+  return {r[samples],
+          r[channels],
+          {r[depth], r[height], r[width]},
+          {r[tap_depth], r[tap_height], r[tap_width]}};
+}
+
+void Tiling::run(Index scratch_bytes, FunctionRef<void(const Tile&, std::byte*)> task) const {
+  TeamSpec spec = team_;
+  spec.scratch = scratch_bytes;
+  const Workspace workspace({}, static_cast<std::size_t>(spec.bytes()));
+  ThreadTeam(spec, workspace.data()).for_each(count(), [&](Index i, std::byte* scratch) {
+    task(at(i), scratch);
+  });
+}
+
+}  // namespace faltung::detail::columns
