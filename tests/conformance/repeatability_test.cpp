@@ -97,6 +97,7 @@ TEST_P(SameBitsOfAuto, ForEveryThreadCountAndStrictBatchSize) {
       if (kind.pass == Pass::grad_weight) continue;
       Trial one = last_sample(whole);
       const Options strict{.math = Math::strict, .isa = GetParam()};
+      ASSERT_NE(Plan(problem, strict).algorithm(), Algorithm::winograd);
       ASSERT_TRUE(same_bits(one.problem(),
                             last_sample(whole.run(Plan(problem, strict)), problem.batch),
                             one.run(Plan(one.problem(), strict))));

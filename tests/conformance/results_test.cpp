@@ -35,7 +35,8 @@ TEST_P(Results, OddLayers) {
 
 TEST_P(Results, LargeLayers) {
   for (Problem problem : large_layers()) {
-    check_every_pass(problem);
+    check(with_kind(problem, {Pass::grad_input}));
+    check(with_kind(problem, {Pass::grad_weight}));
     // A sum that is cut into blocks must still get its epilogue once, and in place.
     problem.activation = Activation::leaky_relu(0.5);
     problem.residual = Dims{};

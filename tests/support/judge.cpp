@@ -3,16 +3,14 @@
 #include <algorithm>
 #include <bit>
 #include <cmath>
+#include <map>
 
 #include "core/element.hpp"
-#include "core/function_ref.hpp"
 #include "core/names.hpp"
 #include "support/kinds.hpp"
 
 namespace faltung::test {
 namespace {
-
-using Agreement = detail::FunctionRef<bool(double result, double expected)>;
 
 DType output_type(const Problem& problem) {
   if (problem.pass == Pass::grad_weight) return problem.w.type;
@@ -40,6 +38,33 @@ double norm(const Elements& elements) {
   return std::sqrt(squares);
 }
 
+std::string fingerprint(const Problem& problem, const Values& values) {
+  std::string text = problem.to_string();
+  for (const Elements* elements : {&values.input, &values.weights, &values.bias, &values.residual,
+                                   &values.scale, &values.zero_point}) {
+    const std::string_view bytes(reinterpret_cast<const char*>(elements->data()),
+                                 elements->size() * sizeof(double));
+    text += " " + std::to_string(std::hash<std::string_view>()(bytes));
+  }
+  return text;
+}
+
+// Each solver and ISA meets the same problems in turn, and the reference takes longer than they do.
+Elements remembered_result(const Problem& problem, const Values& values) {
+  constexpr std::size_t kMostElements = std::size_t{1} << 25;
+  static std::map<std::string, Elements> results;
+  static std::size_t elements = 0;
+  const std::string key = fingerprint(problem, values);
+  if (const auto found = results.find(key); found != results.end()) return found->second;
+  if (elements > kMostElements) {
+    results.clear();
+    elements = 0;
+  }
+  const Elements& result = results.emplace(key, reference_result(problem, values)).first->second;
+  elements += result.size();
+  return result;
+}
+
 // "(n, c, spatial)", or likewise for the weights or the bias.
 std::string name_element(Problem problem, Index flat) {
   problem.layout = Layout::channels_first;
@@ -53,6 +78,7 @@ std::string name_element(Problem problem, Index flat) {
   return detail::to_string(at);
 }
 
+template <class Agreement>
 testing::AssertionResult compare(const Problem& problem, const Elements& result,
                                  const Elements& expected, Agreement agree) {
   if (result.size() != expected.size()) {
@@ -73,7 +99,7 @@ testing::AssertionResult compare(const Problem& problem, const Elements& result,
 }  // namespace
 
 Judge::Judge(const Trial& trial, Data data)
-    : trial_(trial), data_(data), expected_(reference_result(trial.problem(), trial.values())) {}
+    : trial_(trial), data_(data), expected_(remembered_result(trial.problem(), trial.values())) {}
 
 testing::AssertionResult Judge::operator()(const Elements& result, Algorithm family) {
   const Problem& problem = trial_.problem();
@@ -126,7 +152,7 @@ double Judge::magnitude() {
     for (Elements* elements : {&values.input, &values.weights, &values.bias, &values.residual}) {
       for (double& element : *elements) element = std::isfinite(element) ? std::abs(element) : 0;
     }
-    magnitude_ = norm(reference_result(problem, values));
+    magnitude_ = norm(remembered_result(problem, values));
   }
   return *magnitude_;
 }

@@ -121,6 +121,10 @@ std::vector<detail::Candidate> SolverTest::candidates(const Problem& problem,
     last_refusal_ = "it is too large to be worth comparing the reference with itself";
     return {};
   }
+  if (options.algorithm == Algorithm::winograd && options.math == Math::strict) {
+    last_refusal_ = "strict math rules out Winograd";
+    return {};
+  }
   const CrashNote crash_note(" the survey of " + problem.to_string());
   for (detail::Bid& bid : detail::survey(problem, options)) {
     if (bid.solver != GetParam().solver) continue;

@@ -24,10 +24,11 @@ std::vector<Index> element_offsets(const Dims& shape, const Dims& strides, Layou
   }
   std::vector<Index> offsets{0};
   for (const std::size_t dimension : order) {
-    std::vector<Index> finer;
-    finer.reserve(offsets.size() * shape[dimension]);
+    const Index size = shape[dimension];
+    std::vector<Index> finer(offsets.size() * size);
+    auto next = finer.begin();
     for (const Index offset : offsets) {
-      for (Index i = 0; i < shape[dimension]; ++i) finer.push_back(offset + i * strides[dimension]);
+      for (Index i = 0; i < size; ++i) *next++ = offset + i * strides[dimension];
     }
     offsets = std::move(finer);
   }
@@ -43,6 +44,20 @@ Dims dense_strides(const Dims& shape) {
 
 void fill(std::span<std::byte> bytes, std::byte value) {
   std::memset(bytes.data(), static_cast<int>(value), bytes.size());
+}
+
+// Most of the suite's time would go into these two if f32 were not inline.
+double load(const View& view, Index offset) {
+  if (view.type != DType::f32) return detail::load_element(view.data, view.type, offset);
+  float value = 0;
+  std::memcpy(&value, static_cast<std::byte*>(view.data) + offset * 4, sizeof value);
+  return value;
+}
+
+void store(const View& view, Index offset, double value) {
+  if (view.type != DType::f32) return detail::store_element(view.data, view.type, offset, value);
+  const auto narrow = static_cast<float>(value);
+  std::memcpy(static_cast<std::byte*>(view.data) + offset * 4, &narrow, sizeof narrow);
 }
 
 }  // namespace
@@ -72,16 +87,12 @@ void Tensor::assign(const Elements& elements) {
     throw std::length_error(
         detail::concat(elements.size(), " values for ", offsets_.size(), " elements"));
   }
-  for (std::size_t i = 0; i < offsets_.size(); ++i) {
-    detail::store_element(view_.data, view_.type, offsets_[i], elements[i]);
-  }
+  for (std::size_t i = 0; i < offsets_.size(); ++i) store(view_, offsets_[i], elements[i]);
 }
 
 Elements Tensor::elements() const {
   Elements elements(offsets_.size());
-  for (std::size_t i = 0; i < offsets_.size(); ++i) {
-    elements[i] = detail::load_element(view_.data, view_.type, offsets_[i]);
-  }
+  for (std::size_t i = 0; i < offsets_.size(); ++i) elements[i] = load(view_, offsets_[i]);
   return elements;
 }
 
@@ -93,12 +104,14 @@ void Tensor::poison() {
 bool Tensor::marks_intact() const {
   std::vector<std::byte> copy(memory_->all().begin(), memory_->all().end());
   paint_elements(copy, kMark);
-  return std::ranges::count(copy, kMark) == std::ssize(copy);
+  return copy.empty() ||
+         (copy[0] == kMark && std::memcmp(copy.data(), copy.data() + 1, copy.size() - 1) == 0);
 }
 
 void Tensor::paint_elements(std::span<std::byte> pages, std::byte value) const {
   const Index size = size_of(view_.type);
   const Index origin = static_cast<std::byte*>(view_.data) - memory_->all().data();
+  if (view_.strides.empty()) return fill(pages.subspan(origin, std::ssize(offsets_) * size), value);
   for (const Index offset : offsets_) fill(pages.subspan(origin + offset * size, size), value);
 }
 
