@@ -19,6 +19,7 @@ LAYERS = [
     "cpu",
     "cpu/blocks",
     "cpu/columns",
+    "cpu/winograd",
     "cpu/solvers",
     "planner",
 ]
