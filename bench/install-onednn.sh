@@ -15,8 +15,9 @@ fi
 for installer in micromamba mamba conda; do
   command -v "$installer" >/dev/null || continue
   echo "Installing oneDNN into $prefix with $installer" >&2
-  exec "$installer" create --quiet --yes --prefix "$prefix" \
+  "$installer" create --quiet --yes --prefix "$prefix" \
     --override-channels --channel conda-forge 'onednn>=3.13=omp*' >&2
+  exit 0
 done
 
 echo "install-onednn: install micromamba (https://mamba.readthedocs.io), mamba or conda," \

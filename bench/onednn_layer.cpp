@@ -126,7 +126,7 @@ dnnl::primitive_desc describe(const cli::Layer& layer, bool own_layout,
         engine, kInference, dnnl::algorithm::deconvolution_direct, y, w, bias(layer), x, strides,
         gaps, before, after, attributes, kMayBeEmpty);
   }
-  const dnnl::convolution_forward::primitive_desc forward(
+  dnnl::convolution_forward::primitive_desc forward(
       engine, p.pass == Pass::forward ? kInference : dnnl::prop_kind::forward_training, kDirect, x,
       w, bias(layer), y, strides, gaps, before, after, attributes, kMayBeEmpty);
   if (p.pass == Pass::forward || !forward) return forward;

@@ -63,7 +63,9 @@ def test_every_pass_and_type(flags: str) -> None:
 
 def test_check_runs_every_candidate_that_explain_lists() -> None:
     (explained,) = layers(report("explain", LAYER))
-    offers = {offer["solver"]: offer["cycles"] for offer in explained["offers"] if "cycles" in offer}
+    offers = {
+        offer["solver"]: offer["cycles"] for offer in explained["offers"] if "cycles" in offer
+    }
     assert offers[explained["solver"]] == min(offers.values())
     assert explained["solver"] in call("explain", LAYER).stdout
 

@@ -60,11 +60,8 @@ std::string log_line(const std::string& kind, const std::string& pass,
 TEST(Workload, ReadsFilesAsPeopleSaveThem) {
   for (const std::string_view text :
        {"A\nB\n", "A\nB", "A\r\nB\r\n", "A\rB\r", "\x1b[01;31m\x1b[KA\x1b[m\nB",
-        "\xef\xbb\xbf"
-        "A\n\xef\xbb\xbf"
-        "B\n",
-        "\n\n  A \t\n \n\tB\n\n", "# first\nA # one\n  #\nB#two\n", "A\xc2\xa0\nB\n\x1a",
-        "# onednn_verbose,exec,cpu,convolution\nA\nB"}) {
+        "\ufeffA\n\ufeffB\n", "\n\n  A \t\n \n\tB\n\n", "# first\nA # one\n  #\nB#two\n",
+        "A\xc2\xa0\nB\n\x1a", "# onednn_verbose,exec,cpu,convolution\nA\nB"}) {
     EXPECT_THAT(summary(expand(text)), ElementsAre(expand("A *1"), expand("B *1"))) << text;
   }
   EXPECT_THAT(summary("MB1_IC3OC8_IH9KH3PH1_N\"x*4\""), ElementsAre(expand("A *4")));
