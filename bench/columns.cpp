@@ -42,6 +42,7 @@ struct Request {
   cli::Selection selection;
   cli::Settings settings;
   cli::Effort effort{.rounds = 5, .seconds = 0.005};
+  std::string order;  // a part of its name
   std::optional<Layout> layout;
   std::optional<DType> matrix_type;
 };
@@ -139,6 +140,7 @@ int run(const Request& request) {
   cli::Records rows;
   for (const cli::Workload& workload : request.selection.load(request.settings.defaults)) {
     for (const Order& order : kOrders) {
+      if (order.name.find(request.order) == std::string_view::npos) continue;
       const bool blocks = order.layout == Layout::blocked4 || request.layout == Layout::blocked4;
       for (const cli::Layer& layer : workload.layers) {
         const auto is_pointwise = [](const Axis& axis) { return axis.kernel == 1; };
@@ -173,6 +175,7 @@ int main(int argc, char** argv) {
         request.selection.declare(program);
         request.settings.declare(program);
         request.effort.declare(program);
+        program.text("--order", "TEXT", "Only orders whose names contain this", request.order);
         program.choice<Layout>("--layout", "Of x [the usual one for each order]", request.layout);
         program.choice<DType>("--matrix-dtype", "Convert to this type", request.matrix_type);
         program.action([&] { return bench::run(request); });

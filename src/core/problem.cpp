@@ -33,7 +33,8 @@ bool all_zero(const PerAxis& numbers) {
 
 // What a layer and its transpose have in common. `in_channels` and the axes' sizes are those of
 // `input`; of the padding, only cells and `causal` are applied.
-Problem read_layer(const Dims& input, const Dims& weights, const Geometry& geometry) {
+Problem read_layer(const Dims& input, const Dims& weights, const Geometry& geometry,
+                   std::vector<Axis> spare = {}) {
   require_enumerator("layout", geometry.layout);
   require_enumerator("padding", geometry.padding.rule);
   require_between("groups", geometry.groups, 1);
@@ -61,6 +62,8 @@ Problem read_layer(const Dims& input, const Dims& weights, const Geometry& geome
                   .pad_value = geometry.pad_value,
                   .flip = geometry.flip,
                   .layout = geometry.layout};
+  problem.axes = std::move(spare);
+  problem.axes.clear();
   for (std::size_t i = 0; i < rank; ++i) {
     Axis axis{.size = input[first_axis(geometry.layout) + i],
               .kernel = weights[2 + i],
@@ -141,14 +144,12 @@ Tensors place_tensors(const Problem& problem) {
   return tensors;
 }
 
-}  // namespace detail
-
-Problem Problem::conv(const Dims& input, const Dims& weights, const Geometry& geometry) {
-  using namespace detail;
+Problem read_conv(const Dims& input, const Dims& weights, const Geometry& geometry,
+                  std::vector<Axis> spare) {
   if (!all_zero(geometry.output_padding) || !geometry.output_shape.empty()) {
     reject("output_padding or output_shape is set; they belong to conv_transpose only");
   }
-  Problem problem = read_layer(input, weights, geometry);
+  Problem problem = read_layer(input, weights, geometry, std::move(spare));
   if ((Magnitude(weights[1]) * problem.groups).value() != problem.in_channels) {
     reject("input has ", problem.in_channels, " channels, but weights of shape ",
            detail::to_string(weights), " take ", weights[1], " in each of ", problem.groups,
@@ -161,6 +162,13 @@ Problem Problem::conv(const Dims& input, const Dims& weights, const Geometry& ge
       split_padding(axis, std::max<Index>(read - axis.size, 0), geometry.padding.rule);
     }
   }
+  return problem;
+}
+
+}  // namespace detail
+
+Problem Problem::conv(const Dims& input, const Dims& weights, const Geometry& geometry) {
+  Problem problem = detail::read_conv(input, weights, geometry, {});
   problem.validate();
   return problem;
 }

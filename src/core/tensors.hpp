@@ -27,4 +27,8 @@ constexpr std::size_t first_axis(Layout layout) {
 // and the padded size cannot overflow.
 void check_axis_limits(const Axis& axis, std::size_t index);
 
+// Problem::conv without its validation. The axes take over the memory of `spare`.
+Problem read_conv(const Dims& input, const Dims& weights, const Geometry& geometry,
+                  std::vector<Axis> spare);
+
 }  // namespace faltung::detail

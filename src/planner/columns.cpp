@@ -1,6 +1,8 @@
 // im2col, col2im and pack_weights: check everything, then call the code that the options name.
 #include "faltung/columns.hpp"
 
+#include <utility>
+
 #include "core/element.hpp"
 #include "core/number.hpp"
 #include "core/overlap.hpp"
@@ -18,8 +20,20 @@ namespace faltung {
 namespace detail {
 namespace {
 
+// Replaces the memory for a Problem's axes that this thread keeps, so that calls need not allocate.
+std::vector<Axis> exchange_spare(std::vector<Axis> axes) {
+  thread_local bool ended = false;  // later destructors of the thread may still call
+  struct Keeper {
+    std::vector<Axis> axes;
+    ~Keeper() { ended = true; }
+  };
+  if (ended) return {};
+  thread_local Keeper keeper;
+  return std::exchange(keeper.axes, std::move(axes));
+}
+
 // The depthwise layer that has these windows, so that the one validator sees their geometry.
-Problem layer_of(const Dims& input, const Columns& columns) {
+Conv layer_of(const Dims& input, const Dims& strides, const Columns& columns) {
   const Layout layout = columns.geometry.layout;
   require_enumerator("layout", layout);
   require_between("the number of the kernel's axes", std::ssize(columns.kernel), 1, kAxes);
@@ -45,7 +59,12 @@ Problem layer_of(const Dims& input, const Columns& columns) {
   geometry.groups = channels;
   Dims weights{channels, 1};
   for (const Index size : columns.kernel) weights.push_back(size);
-  return Problem::conv(input, weights, geometry);
+  Problem layer = read_conv(input, weights, geometry, exchange_spare({}));
+  layer.x.strides = strides;
+  layer.validate();
+  const Conv conv = lower(layer);
+  exchange_spare(std::move(layer.axes));
+  return conv;
 }
 
 Range positions_of(const Conv& conv, const Columns& columns) {
@@ -66,7 +85,8 @@ MatrixSizes sizes_of_weights(const Dims& shape) {
   }
   Magnitude taps = 1;
   for (std::size_t i = 0; i < shape.size(); ++i) {
-    require_between(concat("dimension ", i, " of w"), shape[i], 1);
+    if (shape[i] < 1 || shape[i] > kMaxSize)
+      require_between(concat("dimension ", i, " of w"), shape[i], 1);
     if (i >= 2) taps = taps * shape[i];
   }
   return {shape[0], shape[1], taps.value()};
@@ -113,15 +133,12 @@ Index check_pair(std::string_view name, const ConstView& tensor, const ConstView
 }
 
 Unfolding check_unfolding(const ConstView& x, const ConstView& matrix, const Columns& columns) {
-  Problem layer = layer_of(x.shape, columns);
-  layer.x.strides = x.strides;
-  layer.validate();
-  Conv conv = lower(layer);
+  Conv conv = layer_of(x.shape, x.strides, columns);
   conv.x.type = x.type;
   const MatrixSizes sizes = sizes_of(conv, columns);
   const Index elements = check_pair("x", x, matrix, shape_of_columns(sizes, columns.format));
   return {.conv = conv,
-          .flip = layer.flip,
+          .flip = columns.geometry.flip,
           .positions = positions_of(conv, columns),
           .fill = fill_of(columns, x.type),
           .matrix = {address_columns(sizes, columns.format, matrix.type), elements,
@@ -151,7 +168,7 @@ void dispatch(const Options& options, FunctionRef<void(const columns::Means&)> f
 
 Dims Columns::shape(const Dims& input) const {
   using namespace detail;
-  return shape_of_columns(sizes_of(lower(layer_of(input, *this)), *this), format);
+  return shape_of_columns(sizes_of(layer_of(input, {}, *this), *this), format);
 }
 
 void im2col(const ConstView& x, const View& matrix, const Columns& columns,

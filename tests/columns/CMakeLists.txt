@@ -2,6 +2,7 @@ faltung_require(json)
 
 faltung_add_test(columns_test
   ../cases/hard_cases.cpp
+  ../planner/allocations.cpp
   algebra_test.cpp
   conversion_test.cpp
   reference_test.cpp

@@ -31,6 +31,23 @@ class Nest {
     }
   }
 
+  // Takes the innermost loop as one element if that makes four or eight bytes, as a block of four
+  // channels does. Returns the size of an element then.
+  Index widen(Index size) {
+    const Loop first = loops_[0];
+    const Index bytes = first.count * size;
+    if (size_ == 0 || first.from != 1 || first.to != 1 || (bytes != 4 && bytes != 8)) return size;
+    for (int i = 1; i < size_; ++i) {
+      if (loops_[i].from % first.count != 0 || loops_[i].to % first.count != 0) return size;
+    }
+    take(0);
+    for (int i = 0; i < size_; ++i) {
+      loops_[i].from /= first.count;
+      loops_[i].to /= first.count;
+    }
+    return bytes;
+  }
+
   Loop take(int i) {
     if (i >= size_) return {};
     const Loop loop = loops_[i];
@@ -95,8 +112,7 @@ void for_each_nest(const Addressing& tensor, const Patch& patch, const Pitches& 
 
 template <class T>
 void run_nest(void (*mover)(const BasicMove<T>&), const void* from, void* to,
-              std::initializer_list<Loop> loops) {
-  Nest nest(loops);
+              Nest& nest) {
   const Loop inner = nest.take(0);
   const bool plain_rows = inner.from == 0 || inner.from == 1;
   const Loop across = plain_rows ? nest.take(0) : nest.take_contiguous_source();
@@ -107,16 +123,18 @@ void run_nest(void (*mover)(const BasicMove<T>&), const void* from, void* to,
 }  // namespace
 
 void copy_strided(Mover mover, const float* from, float* to, std::initializer_list<Loop> loops) {
-  run_nest(mover, from, to, loops);
+  Nest nest(loops);
+  run_nest(mover, from, to, nest);
 }
 
 void copy_elements(const Simd& simd, Index size, const void* from, void* to,
                    std::initializer_list<Loop> loops) {
-  switch (size) {
-    case 1: return run_nest(simd.copy8, from, to, loops);
-    case 2: return run_nest(simd.copy16, from, to, loops);
-    case 8: return run_nest(simd.copy64, from, to, loops);
-    default: return run_nest(simd.copy, from, to, loops);
+  Nest nest(loops);
+  switch (nest.widen(size)) {
+    case 1: return run_nest(simd.copy8, from, to, nest);
+    case 2: return run_nest(simd.copy16, from, to, nest);
+    case 8: return run_nest(simd.copy64, from, to, nest);
+    default: return run_nest(simd.copy, from, to, nest);
   }
 }
 

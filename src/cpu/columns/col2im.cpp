@@ -1,6 +1,8 @@
 // A task owns a tile of x. It sums in its stage all that the matrix holds for those elements, in an
 // order that does not depend on the tile, and then stores each of them once.
 
+#include <cstring>
+
 #include "cpu/blocks/copy.hpp"
 #include "cpu/blocks/padding.hpp"
 #include "cpu/columns/strips.hpp"
@@ -47,22 +49,32 @@ class Task {
         length_(ceil_div(tile.space[2].size(), strands_)),
         stage_(job.unfolding.matrix, tile,
                {tile.space[0].size(), tile.space[1].size(), strands_ * length_}),
-        scratch_(scratch) {}
+        scratch_(scratch),
+        in_place_(lies_like_stage()) {}
 
-  void run() const {
+  const Tile& tile() const { return tile_; }
+
+  // `tile` is like the first, so it finds the strips worked out.
+  void run(const Tile& tile) {
+    tile_ = tile;
+    if (in_place_) {
+      std::byte* const sums = job_.x + origin_in_x() * size_of(job_.sum_type);
+      if (!job_.accumulate) clear(sums);
+      return sum(sums);
+    }
     std::byte* const sums = job_.sums.in(scratch_);
     std::uint16_t* const narrowed = job_.narrowed.in(scratch_);
     const DType type = conv_.x.type;
     const bool converts = type != job_.sum_type;
     std::byte* const staged = converts ? reinterpret_cast<std::byte*>(narrowed) : sums;
 
-    if (!job_.accumulate || converts) fill(job_.simd, sums, stage_.elements(), job_.sum_type, 0);
+    if (!job_.accumulate || converts) clear(sums);
     if (job_.accumulate) {
       exchange(staged, Direction::read);
       const Strip all{.bytes = stage_.elements() * size_of(job_.sum_type)};
       if (converts) job_.simd.add_strips(type)({staged, sums, {&all, 1}});
     }
-    for (const Ranges& box : job_.boxes) sum(box);
+    sum(sums);
     if (converts) {
       job_.simd.narrow(type)(reinterpret_cast<const float*>(sums), narrowed, stage_.elements());
     }
@@ -72,53 +84,77 @@ class Task {
  private:
   enum class Direction { read, write };
 
+  // Whether the tile of x can be its own stage.
+  bool lies_like_stage() const {
+    const auto is_same = [](const Loop& loop) { return loop.count == 1 || loop.from == loop.to; };
+    return conv_.x.type == job_.sum_type && strands_ == 1 &&
+           std::ranges::all_of(stage_.loops_from(conv_.x, tile_), is_same) && is_same(along(0)) &&
+           is_same(along(1)) && is_same(along(2));
+  }
+
+  // From x to the stage, were it not dealt.
+  Loop along(int a) const {
+    return {tile_.space[a].size(), conv_.x.space[a], stage_.addressing.space[a]};
+  }
+
+  Index origin_in_x() const {
+    const auto& [depth, height, width] = tile_.space;
+    return conv_.x.offset(tile_.samples.begin, tile_.channels.begin,
+                          {depth.begin, height.begin, width.begin});
+  }
+
+  void clear(std::byte* sums) const {
+    std::memset(sums, 0, static_cast<std::size_t>(stage_.elements() * size_of(job_.sum_type)));
+  }
+
   // Between x and a stage of its type. The last cells of a row may belong to only some strands.
   void exchange(std::byte* staged, Direction direction) const {
-    const Addressing& x = conv_.x;
-    const Index size = size_of(x.type);
-    const Index3& pitch = stage_.addressing.space;
-    const auto& [depth, height, width] = tile_.space;
-    const auto [samples, blocks, channels] = stage_.loops_from(x, tile_);
+    const Index size = size_of(conv_.x.type);
+    const Loop row = along(2);
+    const std::array<Loop, 3> outer = stage_.loops_from(conv_.x, tile_);
     const auto copy = [&](Index cell, Index cells, Index strands) {
       if (cells == 0 || strands == 0) return;
-      std::array l{samples,
-                   blocks,
-                   channels,
-                   Loop{depth.size(), x.space[0], pitch[0]},
-                   Loop{height.size(), x.space[1], pitch[1]},
-                   Loop{cells, strands_ * x.space[2], pitch[2]},
-                   Loop{strands, x.space[2], length_ * pitch[2]}};
-      const Index3 first{depth.begin, height.begin, width.begin + cell * strands_};
-      std::byte* from = job_.x + x.offset(tile_.samples.begin, tile_.channels.begin, first) * size;
-      std::byte* to = staged + cell * pitch[2] * size;
+      std::array l{outer[0],
+                   outer[1],
+                   outer[2],
+                   along(0),
+                   along(1),
+                   Loop{cells, strands_ * row.from, row.to},
+                   Loop{strands, row.from, length_ * row.to}};
+      std::byte* from = job_.x + (origin_in_x() + cell * strands_ * row.from) * size;
+      std::byte* to = staged + cell * row.to * size;
       if (direction == Direction::write) {
         std::swap(from, to);
         for (Loop& loop : l) loop = reversed(loop);
       }
       copy_elements(job_.simd, size, from, to, {l[0], l[1], l[2], l[3], l[4], l[5], l[6]});
     };
-    copy(0, width.size() / strands_, strands_);
-    copy(width.size() / strands_, 1, width.size() % strands_);
+    copy(0, row.count / strands_, strands_);
+    copy(row.count / strands_, 1, row.count % strands_);
   }
 
-  void sum(const Ranges& box) const {
+  void sum(std::byte* sums) {
     const DType type = job_.map.addressing.type;
-    Strips strips({job_.simd.add_strips(type), job_.matrix, size_of(type), job_.sums.in(scratch_),
-                   size_of(job_.sum_type)},
-                  stage_.bundle, job_.strips.in(scratch_));
-    const Loop planes = reversed(stage_.planes);
-    const Index origin = job_.map.origin(tile_);
-    strips.repeat({planes});
+    const Index origin = job_.map.addressing.offset(tile_.samples.begin, tile_.channels.begin, {});
+    const Strips::Ends ends{job_.simd.add_strips(type), job_.matrix + origin * size_of(type),
+                            size_of(type), sums, size_of(job_.sum_type)};
+    if (strips_ && strips_->replay(ends.from, ends.to)) return;
+    strips_.emplace(ends, stage_.bundle, job_.strips.in(scratch_));
+    strips_->repeat({reversed(stage_.planes)});
+    for (const Ranges& box : job_.boxes) add_strips(box, *strips_);
+    strips_->flush();
+  }
+
+  void add_strips(const Ranges& box, Strips& strips) const {
     for_each_row(0, box[0], [&](Piece depth) {
-      depth.from += origin;
+      depth.from += job_.map.shift;
       for_each_row(1, box[1], [&](const Piece& height) {
         for_each_piece(2, box[2], [&](const Piece& width, const Loop& again) {
-          if (tap_major()) strips.repeat({again, planes});
+          if (tap_major()) strips.repeat({again, reversed(stage_.planes)});
           strips.add(depth, height, width);
         });
       });
     });
-    strips.flush();
   }
 
   // Where replicated padding sends several cells to one, they come one by one. Their order then
@@ -206,11 +242,13 @@ class Task {
 
   const Job& job_;
   const Conv& conv_;
-  const Tile& tile_;
+  Tile tile_;
   Index strands_;  // into which a row is dealt
   Index length_;   // of each
   Stage stage_;
   std::byte* scratch_;
+  bool in_place_;
+  std::optional<Strips> strips_;
 };
 
 }  // namespace
@@ -232,8 +270,14 @@ void col2im(const Unfolding& unfolding, const void* matrix, void* x, bool accumu
   job.sums = arena.reserve<std::byte>(elements * size);
   job.narrowed = arena.reserve<std::uint16_t>(conv.x.type != job.sum_type ? elements : 0);
   job.strips = arena.reserve<Strip>(Strips::kCapacity);
-  tiling.run(arena.bytes(),
-             [&](const Tile& tile, std::byte* scratch) { Task(job, tile, scratch).run(); });
+  tiling.run(arena.bytes(), [&](Range tiles, std::byte* scratch) {
+    std::optional<Task> task;
+    for (Index i = tiles.begin; i < tiles.end; ++i) {
+      const Tile tile = tiling.at(i);
+      if (!task || !tile.is_like(task->tile())) task.emplace(job, tile, scratch);
+      task->run(tile);
+    }
+  });
 }
 
 }  // namespace faltung::detail::columns

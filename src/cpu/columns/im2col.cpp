@@ -52,14 +52,18 @@ class Task {
         tile_(tile),
         cells_(job.windows(tile)),
         stage_(job.unfolding.matrix, tile, sizes_of(cells_)),
-        scratch_(scratch) {}
+        scratch_(scratch) {
+    if (!reads_constant()) return;
+    fill(job.simd, job.stage.in(scratch), stage_.elements(), conv_.x.type, job.unfolding.fill);
+  }
 
-  void run() {
+  const Tile& tile() const { return tile_; }
+
+  // `tile` is like the first, so it finds the constant in the stage and the strips worked out.
+  void run(const Tile& tile) {
+    tile_ = tile;
     std::byte* staged = job_.stage.in(scratch_);
-    if (reads_constant()) {
-      fill(job_.simd, staged, stage_.elements(), conv_.x.type, job_.unfolding.fill);
-    }
-    gather(0, conv_.x.offset(tile_.samples.begin, tile_.channels.begin, {}), 0);
+    gather(conv_.x.offset(tile_.samples.begin, tile_.channels.begin, {}));
 
     const DType type = job_.map.addressing.type;
     if (type != conv_.x.type) {
@@ -86,14 +90,41 @@ class Task {
   }
 
   // Copies the cells that have a source, one product of padding runs at a time.
-  void gather(int a, Index from, Index to) {
-    if (a == kAxes) {
-      const Index size = size_of(conv_.x.type);
-      const auto [samples, blocks, channels] = stage_.loops_from(conv_.x, tile_);
-      return copy_elements(job_.simd, size, job_.x + from * size,
-                           job_.stage.in(scratch_) + to * size,
-                           {samples, blocks, channels, runs_[0], runs_[1], runs_[2]});
-    }
+  void gather(Index origin) {
+    const Index size = size_of(conv_.x.type);
+    const std::array<Loop, 3> outer = stage_.loops_from(conv_.x, tile_);
+    for_each_run(0, [&](const Piece& depth) {
+      for_each_run(1, [&](const Piece& height) {
+        const auto copy = [&](const Piece& width, const Loop& pair) {
+          copy_elements(job_.simd, size,
+                        job_.x + (origin + depth.from + height.from + width.from) * size,
+                        job_.stage.in(scratch_) + (depth.to + height.to + width.to) * size,
+                        {outer[0], outer[1], outer[2], depth.loop, height.loop, width.loop, pair});
+        };
+        // Two strands that lie between each other in x are read in one pass.
+        std::optional<Piece> held;
+        for_each_run(2, [&](Piece width) {
+          if (held && are_pair(*held, width)) {
+            if (held->from > width.from) std::swap(*held, width);
+            copy(*held, {2, width.from - held->from, width.to - held->to});
+            held.reset();
+            return;
+          }
+          if (held) copy(*held, {});
+          held = width;
+        });
+        if (held) copy(*held, {});
+      });
+    });
+  }
+
+  static bool are_pair(const Piece& a, const Piece& b) {
+    return a.loop.count == b.loop.count && a.loop.from == b.loop.from &&
+           2 * std::abs(a.from - b.from) == a.loop.from;
+  }
+
+  // From x to the stage.
+  void for_each_run(int a, FunctionRef<void(const Piece&)> visit) const {
     const Axis& axis = conv_.axes[a];
     const Cells& cells = cells_[a];
     const Index pitch = stage_.addressing.space[a];
@@ -106,8 +137,8 @@ class Task {
       for (Index cell = strand * cells.length; left.count > 0;) {
         const PaddingRun run = first_run(left, axis.size, conv_.padding_mode);
         if (run.source) {
-          runs_[a] = {run.count, run.count > 1 ? run.step * conv_.x.space[a] : 0, pitch};
-          gather(a + 1, from + *run.source * conv_.x.space[a], to + cell * pitch);
+          const Index step = run.count > 1 ? run.step * conv_.x.space[a] : 0;
+          visit({*run.source * conv_.x.space[a], cell * pitch, {run.count, step, pitch}});
         }
         left = {left.at(run.count), left.count - run.count, left.step};
         cell += run.count;
@@ -139,13 +170,17 @@ class Task {
 
   bool tap_major() const { return job_.unfolding.matrix.order == ColumnOrder::tap_major; }
 
-  void expand(const std::byte* staged, Index size) const {
+  void expand(const std::byte* staged, Index size) {
     Index first = job_.map.origin(tile_);
     for (int a = 0; a < kAxes; ++a) {
       first += tile_.space[a].begin * job_.map.output[a] + tile_.taps[a].begin * job_.map.tap[a];
     }
-    Strips strips({job_.simd.copy_strips, staged, size, job_.matrix + first * size, size},
-                  stage_.bundle, job_.strips.in(scratch_));
+    std::byte* const to = job_.matrix + first * size;
+    if (tap_major()) clear_tails(size);
+    if (strips_ && strips_->replay(staged, to)) return;
+
+    Strips& strips = strips_.emplace(Strips::Ends{job_.simd.copy_strips, staged, size, to, size},
+                                     stage_.bundle, job_.strips.in(scratch_));
     if (tap_major()) {
       strips.repeat({outputs(2), outputs(1), outputs(0), stage_.planes});
     } else {
@@ -159,7 +194,6 @@ class Task {
       }
     }
     strips.flush();
-    if (tap_major()) clear_tails(size);
   }
 
   // Of the tasks that share a row, the one with its first tap and channel does this.
@@ -176,8 +210,9 @@ class Task {
     static constexpr std::array<std::byte, 256> kZeros{};
     const auto constant = [](const Loop& loop) { return Loop{loop.count, 0, loop.to}; };
     for (Index at = used; at < row; at += std::ssize(kZeros) / size) {
+      Strip strip;
       Strips tails({job_.simd.copy_strips, kZeros.data(), size, job_.matrix, size},
-                   std::min(row - at, std::ssize(kZeros) / size), job_.strips.in(scratch_));
+                   std::min(row - at, std::ssize(kZeros) / size), &strip);
       tails.repeat({constant(outputs(2)), constant(outputs(1)), constant(outputs(0)),
                     constant(stage_.planes)});
       tails.add({}, {}, {.to = first + at});
@@ -191,7 +226,7 @@ class Task {
   Windows cells_;
   Stage stage_;
   std::byte* scratch_;
-  std::array<Loop, kAxes> runs_;
+  std::optional<Strips> strips_;
 };
 
 }  // namespace
@@ -214,11 +249,16 @@ void im2col(const Unfolding& unfolding, const void* x, void* matrix, const Means
   job.narrowed =
       arena.reserve<std::uint16_t>(job.map.addressing.type != conv.x.type ? elements : 0);
   job.strips = arena.reserve<Strip>(Strips::kCapacity);
-  tiling.run(arena.bytes(), [&](const Tile& tile, std::byte* scratch) {
+  tiling.run(arena.bytes(), [&](Range tiles, std::byte* scratch) {
+    std::optional<Task> task;
     for (const Ranges& box : boxes) {
-      Tile part = tile;
-      for (int a = 0; a < kAxes; ++a) part.space[a] = intersect(tile.space[a], box[a]);
-      if (std::ranges::none_of(part.space, &Range::empty)) Task(job, part, scratch).run();
+      for (Index i = tiles.begin; i < tiles.end; ++i) {
+        Tile tile = tiling.at(i);
+        for (int a = 0; a < kAxes; ++a) tile.space[a] = intersect(tile.space[a], box[a]);
+        if (std::ranges::any_of(tile.space, &Range::empty)) continue;
+        if (!task || !tile.is_like(task->tile())) task.emplace(job, tile, scratch);
+        task->run(tile);
+      }
     }
   });
 }

@@ -36,16 +36,31 @@ void Strips::push(Index from, Index to, Index length, Loop rows) {
 
 void Strips::flush() {
   if (size_ == 0) return;
+  ++flushes_;
+  flushed_ = std::exchange(size_, 0);
+  sweep({strips_, static_cast<std::size_t>(flushed_)});
+}
+
+bool Strips::replay(const std::byte* from, std::byte* to) {
+  if (flushes_ != 1) return false;
+  ends_.from = from;
+  ends_.to = to;
+  sweep({strips_, static_cast<std::size_t>(flushed_)});
+  return true;
+}
+
+void Strips::sweep(std::span<const Strip> strips) const {
   Loop inner = in_bytes(repeats_[0]);
-  if (Strip& only = strips_[0]; size_ == 1 && only.rows.count == 1) {
+  Strip only = strips[0];
+  if (strips.size() == 1 && only.rows.count == 1) {
     if (continues(repeats_[0], only.bytes / ends_.to_size)) {
       only.bytes *= inner.count;
     } else {
       only.rows = inner;
     }
     inner = {};
+    strips = {&only, 1};
   }
-  const std::span<const Strip> strips(strips_, std::exchange(size_, 0));
   const Loop a = in_bytes(repeats_[3]);
   const Loop b = in_bytes(repeats_[2]);
   const Loop c = in_bytes(repeats_[1]);

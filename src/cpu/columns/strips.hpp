@@ -24,7 +24,7 @@ class Strips {
     Index to_size;
   };
 
-  // `memory` holds kCapacity strips.
+  // `memory` holds kCapacity strips, or all that will be added.
   Strips(const Ends& ends, Index bundle, Strip* memory)
       : ends_(ends), bundle_(bundle), strips_(memory) {}
 
@@ -37,9 +37,15 @@ class Strips {
   // The product of the three, in the order in which it is given. It may be moved at once or later.
   void add(const Piece& depth, const Piece& height, const Piece& width);
 
+  // Moves what is left.
   void flush();
 
+  // Moves everything once more, between other places. False, and nothing is moved, unless it all
+  // went in one flush.
+  bool replay(const std::byte* from, std::byte* to);
+
  private:
+  void sweep(std::span<const Strip> strips) const;
   void push(Index from, Index to, Index length, Loop rows);
 
   Loop in_bytes(const Loop& loop) const {
@@ -50,6 +56,8 @@ class Strips {
   Index bundle_;
   Strip* strips_;
   Index size_ = 0;
+  Index flushes_ = 0;
+  Index flushed_ = 0;  // strips in the last flush
   std::array<Loop, 4> repeats_;
 };
 

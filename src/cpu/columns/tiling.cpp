@@ -5,10 +5,13 @@
 namespace faltung::detail::columns {
 namespace {
 
-enum Dimension { samples, channels, depth, height, width, tap_depth, tap_height, tap_width };
+enum Dimension { samples, depth, height, width, tap_depth, tap_height, tap_width, channels };
 
 // A thread moves this much in about the time it takes to hand it a task.
 constexpr Index kLeastTaskBytes = Index{32} << 10;
+
+// More tasks let a faster thread help a slower one. At this size, setting one up costs about 2%.
+constexpr Index kUsualTaskBytes = Index{512} << 10;
 
 }  // namespace
 
@@ -39,7 +42,9 @@ Ranges Boxes::hull() const {
 }
 
 Tiling::Tiling(const Unfolding& unfolding, const Tile& whole, const Means& means, StageBytes bytes)
-    : cuts_{{{whole.samples}, {whole.channels}}}, team_(means.team) {
+    : team_(means.team) {
+  cuts_[samples].whole = whole.samples;
+  cuts_[channels].whole = whole.channels;
   for (int a = 0; a < kAxes; ++a) {
     cuts_[depth + a].whole = whole.space[a];
     cuts_[tap_depth + a].whole = whole.taps[a];
@@ -48,8 +53,9 @@ Tiling::Tiling(const Unfolding& unfolding, const Tile& whole, const Means& means
   const DenseMatrix& matrix = unfolding.matrix;
   if (x.block || matrix.addressing.block) cuts_[channels].unit = 4;
 
-  const Index worth = matrix.elements * size_of(matrix.addressing.type) / kLeastTaskBytes;
-  const Index tasks = std::min<Index>(worth, team_.threads);
+  const Index moved = matrix.elements * size_of(matrix.addressing.type);
+  const Index tasks = std::min<Index>(moved / kLeastTaskBytes, team_.threads);
+  tasks_ = round_up(std::max<Index>(moved / kUsualTaskBytes, 1), team_.threads);
   Index needed = bytes(whole);
   const auto shrink = [&](Dimension dimension, Index least, Index budget) {
     Cut& cut = cuts_[dimension];
@@ -64,7 +70,7 @@ Tiling::Tiling(const Unfolding& unfolding, const Tile& whole, const Means& means
 
   // Planes share nothing, so they are cut until the stage fits L1, though not within a cache line
   // of x. Other cuts repeat a halo or shorten the runs, and are made only to stay in L2.
-  const Index l1 = means.target.l1_bytes * 3 / 4;
+  const Index l1 = means.target.l1_bytes;
   const Index l2 = means.target.l2_bytes / 4;
   const bool bundles_samples = matrix.order == ColumnOrder::batch_inner;
   if (!bundles_samples) shrink(samples, 1, l1);
@@ -87,15 +93,15 @@ Index Tiling::count() const {
   return count;
 }
 
-Tile Tiling::at(Index task) const {
+Tile Tiling::at(Index tile) const {
   std::array<Range, 2 + 2 * kAxes> r;
   for (std::size_t i = r.size(); i-- > 0;) {
     const auto& [whole, unit, pieces] = cuts_[i];
     r[i] = whole;
     if (pieces == 1) continue;
-    const Range piece = even_piece(whole.size() / unit, pieces, task % pieces);
+    const Range piece = even_piece(whole.size() / unit, pieces, tile % pieces);
     r[i] = {whole.begin + piece.begin * unit, whole.begin + piece.end * unit};
-    task /= pieces;
+    tile /= pieces;
   }
   return {r[samples],
           r[channels],
@@ -103,12 +109,14 @@ Tile Tiling::at(Index task) const {
           {r[tap_depth], r[tap_height], r[tap_width]}};
 }
 
-void Tiling::run(Index scratch_bytes, FunctionRef<void(const Tile&, std::byte*)> task) const {
+void Tiling::run(Index scratch_bytes, FunctionRef<void(Range, std::byte*)> task) const {
   TeamSpec spec = team_;
   spec.scratch = scratch_bytes;
   const Workspace workspace({}, static_cast<std::size_t>(spec.bytes()));
-  ThreadTeam(spec, workspace.data()).for_each(count(), [&](Index i, std::byte* scratch) {
-    task(at(i), scratch);
+  const Index tiles = count();
+  const Index tasks = std::min(tiles, tasks_);
+  ThreadTeam(spec, workspace.data()).for_each(tasks, [&](Index i, std::byte* scratch) {
+    task(even_piece(tiles, tasks, i), scratch);
   });
 }
 

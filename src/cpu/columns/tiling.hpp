@@ -1,4 +1,4 @@
-// How a call is cut into tasks. No result depends on it.
+// How a call is cut into tiles. No result depends on it.
 #pragma once
 
 #include "cpu/columns/columns.hpp"
@@ -12,6 +12,12 @@ struct Tile {
   Range channels;
   Ranges space;  // outputs in im2col, inputs in col2im
   Ranges taps = {{{0, 1}, {0, 1}, {0, 1}}};
+
+  // Whether the two are the same but for where their samples and channels begin.
+  bool is_like(const Tile& other) const {
+    return samples.size() == other.samples.size() && channels.size() == other.channels.size() &&
+           space == other.space && taps == other.taps;
+  }
 };
 
 // A range of positions as boxes of outputs: the rest of a row and of a slice, whole slices, and the
@@ -36,9 +42,11 @@ class Tiling {
 
   Tiling(const Unfolding& unfolding, const Tile& whole, const Means& means, StageBytes bytes);
 
+  // Neighbours differ in their channels if they can, and so are alike.
+  Tile at(Index tile) const;
   Tile largest() const { return at(0); }
 
-  void run(Index scratch_bytes, FunctionRef<void(const Tile&, std::byte* scratch)> task) const;
+  void run(Index scratch_bytes, FunctionRef<void(Range tiles, std::byte* scratch)> task) const;
 
  private:
   struct Cut {
@@ -48,9 +56,9 @@ class Tiling {
   };
 
   Index count() const;
-  Tile at(Index task) const;
 
-  std::array<Cut, 2 + 2 * kAxes> cuts_;  // in the order of a Tile
+  std::array<Cut, 2 + 2 * kAxes> cuts_;
+  Index tasks_ = 1;  // at most; each takes some tiles in a row
   TeamSpec team_;
 };
 

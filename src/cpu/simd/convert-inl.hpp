@@ -1,5 +1,5 @@
-// Conversions between f32 and the 16-bit floats. They work on the bits, since Highway's own may
-// truncate, and before AVX2 know neither infinity nor NaN.
+// Conversions between f32 and the 16-bit floats. Highway's own are right only for f16, and only
+// from AVX2 on: the others may truncate, or know neither infinity nor NaN.
 
 constexpr std::int32_t kFloatInfinity = 0x7f800000;
 constexpr std::int32_t kHalfInfinity = 0x7c00;
@@ -59,6 +59,16 @@ template <DType kType>
 void narrow(const float* from, std::uint16_t* to, Index count) {
   const hn::RebindToSigned<Floats> d;
   const hn::Rebind<std::uint16_t, Floats> shorts;
+#if HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_AVX3
+  if constexpr (kType == DType::f16) {
+    const hn::Rebind<hwy::float16_t, Floats> halves;
+    for (Index i = 0; i < count; i += kLanes) {
+      const auto rounded = hn::DemoteTo(halves, hn::LoadU(kFloats, from + i));
+      hn::StoreU(hn::BitCast(shorts, rounded), shorts, to + i);
+    }
+    return;
+  }
+#endif
   const auto infinity = hn::Set(d, kFloatInfinity);
   const auto nan = hn::Set(d, kType == DType::bf16 ? 0x7fc0 : 0x7e00);
   for (Index i = 0; i < count; i += kLanes) {

@@ -160,20 +160,44 @@ void interleave(const Move& m) {
     if (pixels.count < kWidth<D>) return interleave<kPlanes, hn::Half<D>>(m);
   }
   const D d;
-  for (Index o = 0; o < outer.count; ++o) {
-    for (Index p = 0; p < pixels.count; p += kWidth<D>) {
-      const Index at = HWY_MIN(p, pixels.count - kWidth<D>);
-      const float* source = from + o * outer.from + at;
-      float* target = to + o * outer.to + at * kPlanes;
-      const auto first = hn::LoadU(d, source);
-      const auto second = hn::LoadU(d, source + planes.from);
-      if constexpr (kPlanes == 2) {
-        hn::StoreInterleaved2(first, second, d, target);
-      } else {
-        const auto third = hn::LoadU(d, source + 2 * planes.from);
-        hn::StoreInterleaved3(first, second, third, d, target);
-      }
+  const Index last = pixels.count - kWidth<D>;
+  const auto join = [d, gap = planes.from](const float* source, float* target) HWY_ATTR {
+    const auto first = hn::LoadU(d, source);
+    const auto second = hn::LoadU(d, source + gap);
+    if constexpr (kPlanes == 2) {
+      hn::StoreInterleaved2(first, second, d, target);
+    } else {
+      hn::StoreInterleaved3(first, second, hn::LoadU(d, source + 2 * gap), d, target);
     }
+  };
+  for (Index o = 0; o < outer.count; ++o) {
+    const float* source = from + o * outer.from;
+    float* target = to + o * outer.to;
+    for (Index p = 0; p < last; p += kWidth<D>) join(source + p, target + p * kPlanes);
+    join(source + last, target + last * kPlanes);
+  }
+}
+
+// Pairs into two planes, such as the even and the odd cells of a row.
+template <class D = Floats>
+void deinterleave(const Move& m) {
+  const auto [from, to, pairs, planes, outer] = m;
+  if constexpr (kWidth<D> > 4) {
+    if (pairs.count < kWidth<D>) return deinterleave<hn::Half<D>>(m);
+  }
+  const D d;
+  const Index last = pairs.count - kWidth<D>;
+  const auto split = [d, gap = planes.to](const float* source, float* target) HWY_ATTR {
+    const auto lower = hn::LoadU(d, source);
+    const auto upper = hn::LoadU(d, source + kWidth<D>);
+    hn::StoreU(hn::ConcatEven(d, upper, lower), d, target);
+    hn::StoreU(hn::ConcatOdd(d, upper, lower), d, target + gap);
+  };
+  for (Index o = 0; o < outer.count; ++o) {
+    const float* source = from + o * outer.from;
+    float* target = to + o * outer.to;
+    for (Index i = 0; i < last; i += kWidth<D>) split(source + 2 * i, target + i);
+    split(source + 2 * last, target + last);
   }
 }
 
@@ -186,6 +210,9 @@ void move_block(const Move& m) {
 #if HWY_TARGET != HWY_SCALAR
   if (m.inner.to == 1 && m.across.from == 1) {
     if (m.inner.count >= 4 && m.across.count >= 4) return transpose<kAdd>(m);
+    if (!kAdd && m.inner.count >= 4 && m.inner.from == 2 && m.across.count == 2) {
+      return deinterleave(m);
+    }
     if (!kAdd && m.across.to == m.inner.count && m.across.count >= 4) {
       if (m.inner.count == 2) return interleave<2>(m);
       if (m.inner.count == 3) return interleave<3>(m);

@@ -47,6 +47,34 @@ HWY_INLINE void store_chunk(Value value, std::byte* to) {
   }
 }
 
+// Rows of kChunks chunks, or of any number if that is 0. The last begins at `last`.
+template <class Chunk, Index kChunks>
+HWY_INLINE void move_chunks(const std::byte* from, std::byte* to, Index last, Loop rows) {
+  constexpr Index kStep = Chunk::kBytes / Chunk::kGrowth;
+  const Index last_source = kChunks == 1 ? 0 : last / Chunk::kGrowth;
+  const Index before_last = kChunks == 0 ? last_source : (kChunks - 1) * kStep;
+  const auto move_row = [&]() HWY_ATTR __attribute__((always_inline)) {
+    const auto end = Chunk::next(from + last_source, to + last_source * Chunk::kGrowth);
+#pragma GCC unroll 4
+    for (Index i = 0; i < before_last; i += kStep) {
+      store_chunk(Chunk::next(from + i, to + i * Chunk::kGrowth), to + i * Chunk::kGrowth);
+    }
+    store_chunk(end, to + last_source * Chunk::kGrowth);
+    from += rows.from;
+    to += rows.to;
+  };
+  if constexpr (kChunks == 1 || kChunks == 2) {
+    // The branch would take as long as such a row.
+    for (; rows.count >= 2; rows.count -= 2) {
+      move_row();
+      move_row();
+    }
+    if (rows.count == 1) move_row();
+  } else {
+    for (; rows.count > 0; --rows.count) move_row();
+  }
+}
+
 template <class Chunk, bool kWidest = true>
 HWY_INLINE void move_strip(const std::byte* from, std::byte* to, Index bytes, Loop rows) {
   constexpr Index kBytes = Chunk::kBytes;
@@ -54,25 +82,12 @@ HWY_INLINE void move_strip(const std::byte* from, std::byte* to, Index bytes, Lo
     if (bytes < kBytes) return move_strip<typename Chunk::Half, false>(from, to, bytes, rows);
   }
   const Index last = bytes - kBytes;
-  const Index last_source = last / Chunk::kGrowth;
-  if (last == 0) {
-    for (; rows.count > 0; --rows.count, from += rows.from, to += rows.to) {
-      store_chunk(Chunk::next(from, to), to);
-    }
-  } else if (last <= kBytes) {
-    for (; rows.count > 0; --rows.count, from += rows.from, to += rows.to) {
-      const auto end = Chunk::next(from + last_source, to + last);
-      store_chunk(Chunk::next(from, to), to);
-      store_chunk(end, to + last);
-    }
-  } else if constexpr (kWidest) {
-    for (; rows.count > 0; --rows.count, from += rows.from, to += rows.to) {
-      const auto end = Chunk::next(from + last_source, to + last);
-      for (Index i = 0; i < last_source; i += kBytes / Chunk::kGrowth) {
-        store_chunk(Chunk::next(from + i, to + i * Chunk::kGrowth), to + i * Chunk::kGrowth);
-      }
-      store_chunk(end, to + last);
-    }
+  if (last == 0) return move_chunks<Chunk, 1>(from, to, last, rows);
+  if (last <= kBytes) return move_chunks<Chunk, 2>(from, to, last, rows);
+  if constexpr (kWidest) {
+    if (last <= 2 * kBytes) return move_chunks<Chunk, 3>(from, to, last, rows);
+    if (last <= 3 * kBytes) return move_chunks<Chunk, 4>(from, to, last, rows);
+    move_chunks<Chunk, 0>(from, to, last, rows);
   }
 }
 
