@@ -9,4 +9,4 @@ target_sources(faltung PRIVATE
 
 # Whole networks are checked against these loops, and below -O3 GCC would leave them scalar.
 set_source_files_properties(forward.cpp grad_input.cpp TARGET_DIRECTORY faltung PROPERTIES
-  COMPILE_OPTIONS $<$<CXX_COMPILER_ID:GNU>:-fvect-cost-model=dynamic>)
+  COMPILE_OPTIONS $<$<CONFIG:Release>:-O3>)
