@@ -18,6 +18,13 @@ target_sources(faltung PRIVATE
   columns/stage.cpp
   columns/strips.cpp
   columns/tiling.cpp
+  gradients/dense.cpp
+  gradients/dense_scheme.cpp
+  gradients/dots.cpp
+  gradients/lanewise.cpp
+  gradients/lanewise_scheme.cpp
+  gradients/summation.cpp
+  gradients/tour.cpp
   solvers/depthwise.cpp
   solvers/direct.cpp
   solvers/forward.cpp
@@ -35,5 +42,5 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|amd64|AMD64)$")
   faltung_require(xbyak)
   target_link_libraries(faltung PRIVATE xbyak::xbyak)
   target_compile_definitions(faltung PRIVATE FALTUNG_JIT XBYAK_NO_OP_NAMES)
-  target_sources(faltung PRIVATE jit/assembler.cpp jit/slide.cpp jit/tile.cpp jit/transform.cpp)
+  target_sources(faltung PRIVATE jit/assembler.cpp jit/dot.cpp jit/slide.cpp jit/tile.cpp jit/transform.cpp)
 endif()

@@ -14,7 +14,7 @@
 namespace faltung::detail {
 namespace {
 
-using AnySpec = std::variant<TileSpec, SlideSpec, TransformSpec>;
+using AnySpec = std::variant<DotSpec, TileSpec, SlideSpec, TransformSpec>;
 
 // A network needs some dozens of kernels of a few pages each. A full cache is simply emptied: plans
 // keep their own code alive.
@@ -61,6 +61,7 @@ Kernel<Spec> Backend::kernel(const Spec& spec) const {
   return portable(spec);
 }
 
+template Kernel<DotSpec> Backend::kernel(const DotSpec&) const;
 template Kernel<TileSpec> Backend::kernel(const TileSpec&) const;
 template Kernel<SlideSpec> Backend::kernel(const SlideSpec&) const;
 template Kernel<TransformSpec> Backend::kernel(const TransformSpec&) const;

@@ -48,6 +48,7 @@ class Backend {
   }
 
  private:
+  auto twin(const DotSpec& /*spec*/) const { return simd_->dot; }
   auto twin(const TileSpec& /*spec*/) const { return simd_->tile; }
   auto twin(const SlideSpec& /*spec*/) const { return simd_->slide; }
   auto twin(const TransformSpec& /*spec*/) const { return simd_->transform; }

@@ -13,6 +13,9 @@ std::span<const Solver> solvers() {
       kDepthwise,
       kPlanar,
       kWinograd,
+      kDenseGradWeight,
+      kDepthwiseGradWeight,
+      kPlanarGradWeight,
       kReference,
   };
   return list;

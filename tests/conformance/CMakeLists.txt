@@ -1,6 +1,7 @@
 faltung_add_test(conformance_test
   accuracy_test.cpp
   coverage_test.cpp
+  grad_weight_test.cpp
   memory_test.cpp
   repeatability_test.cpp
   results_test.cpp

@@ -28,7 +28,7 @@ struct Kind {
 std::span<const Kind> kinds();
 
 // The kinds of which `auto` must accept every valid problem.
-inline constexpr std::array kServedKinds{Kind{Pass::forward}};
+inline constexpr std::array kServedKinds{Kind{Pass::forward}, Kind{Pass::grad_weight}};
 
 Problem with_kind(Problem problem, const Kind& kind);
 

@@ -3,6 +3,7 @@
 
 #include <memory>
 
+#include "cpu/kernels/dot.hpp"
 #include "cpu/kernels/slide.hpp"
 #include "cpu/kernels/tile.hpp"
 #include "cpu/kernels/transform.hpp"
@@ -11,6 +12,7 @@
 
 namespace faltung::detail {
 
+std::shared_ptr<const CodePages> generate(const DotSpec& spec, Isa isa);
 std::shared_ptr<const CodePages> generate(const TileSpec& spec, Isa isa);
 std::shared_ptr<const CodePages> generate(const SlideSpec& spec, Isa isa);
 std::shared_ptr<const CodePages> generate(const TransformSpec& spec, Isa isa);

@@ -29,6 +29,7 @@ namespace {
 // clang-format off
 #include "cpu/simd/vector-inl.hpp"
 #include "cpu/simd/activate-inl.hpp"
+#include "cpu/simd/dot-inl.hpp"
 #include "cpu/simd/move-inl.hpp"
 #include "cpu/simd/convert-inl.hpp"
 #include "cpu/simd/sweep-inl.hpp"
@@ -44,6 +45,7 @@ namespace {
     .copy = move_block<false>,
     .add = move_block<true>,
     .activate = activate,
+    .add_up = add_up,
     .spin_multiply_adds = spin_multiply_adds,
     .copy8 = copy_elements<std::uint8_t>,
     .copy16 = copy_elements<std::uint16_t>,
@@ -51,6 +53,7 @@ namespace {
     .copy_strips = sweep<CopyChunk<>>,
     .add_strips = adder_of,
     .narrow = narrower_to,
+    .dot = dot<>,
     .tile = tile,
     .slide = slide,
     .transform = transform<>,

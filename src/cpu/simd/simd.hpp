@@ -1,6 +1,7 @@
 // The portable kernels: one source, compiled once for each vector width.
 #pragma once
 
+#include "cpu/kernels/dot.hpp"
 #include "cpu/kernels/move.hpp"
 #include "cpu/kernels/slide.hpp"
 #include "cpu/kernels/sweep.hpp"
@@ -15,6 +16,7 @@ namespace faltung::detail {
 inline constexpr int kPortableTileRows = 6;
 inline constexpr int kPortableTileVectors = 2;
 inline constexpr int kPortableSlideOutputs = 8;
+inline constexpr int kPortableDotSums = 8;
 
 // Rounds f32 to f16 or bf16, to nearest even. Both arrays are padded to whole vectors.
 using Narrower = void (*)(const float* from, std::uint16_t* to, Index count);
@@ -25,6 +27,7 @@ struct Simd {
   void (*copy)(const Move& move);
   void (*add)(const Move& move);
   void (*activate)(float* values, Index count, const Activation& activation);
+  void (*add_up)(const DotCall& call, Index y_step);  // the dot kernel for one x of ones
   double (*spin_multiply_adds)();
 
   // For elements of other sizes and types. Strips of f64 are added to f64, all others to f32.
@@ -36,6 +39,7 @@ struct Simd {
   Narrower (*narrow)(DType target);
 
   // Twins of the generated kernels.
+  void (*dot)(DotCall& call, const DotSpec& spec);
   void (*tile)(TileCall& call, const TileSpec& spec);
   void (*slide)(SlideCall& call, const SlideSpec& spec);
   void (*transform)(TransformCall& call, const TransformSpec& spec);

@@ -8,5 +8,8 @@ extern const Solver kDirect;
 extern const Solver kDepthwise;
 extern const Solver kPlanar;
 extern const Solver kWinograd;
+extern const Solver kDenseGradWeight;
+extern const Solver kDepthwiseGradWeight;
+extern const Solver kPlanarGradWeight;
 
 }  // namespace faltung::detail

@@ -1,0 +1,293 @@
+// The depthwise and planar weight gradients, on the dot kernel.
+#include <numeric>
+
+#include "core/message.hpp"
+#include "cpu/gradients/lanewise_scheme.hpp"
+#include "cpu/solvers/solvers.hpp"
+
+namespace faltung::detail {
+namespace {
+
+// With more channels in a group, the tile kernel's vectors are full.
+constexpr Index kMostGroupChannels = 16;
+// Eight cache lines of each pixel keep the prefetchers going.
+constexpr Index kWideFloats = 8 * kLineFloats;
+
+// Vectors of a box, on each axis.
+using Reach = std::array<Range, kAxes>;
+
+// A block's sums are [vector of groups][output channel][channel][depth][outer][inner][lane].
+class Lanewise final : LanewiseScheme, public Summation {
+ public:
+  explicit Lanewise(const LanewiseScheme& scheme)
+      : LanewiseScheme(scheme),
+        Summation(backend.simd(), tour, {slices(), blocks(), block_floats(), chains(tour.shape())}),
+        kernel_(backend.kernel(dots.spec())) {
+    const Index x_floats = inlet.pitches().floats;
+    const Index spare_taps = dots.spec().taps - 1;
+    x_ = reserve<float>(x_floats + spare_taps * dots.spec().tap_step);
+    y_ = reserve<float>(y_pitches.floats);
+    undealt_ = reserve<float>(std::max(deals(conv.group_in) ? x_floats : 0,
+                                       deals(conv.group_out) ? y_pitches.floats : 0));
+    lines_ = reserve<Index>(tiles() * dots.spec().lines);
+    reaches_ = reserve<Reach>(tiles());
+  }
+
+  std::string describe() const override {
+    const DotSpec& spec = dots.spec();
+    return concat(blocks(), " blocks of ", size[0], " groups by ", size[1], " channels by ",
+                  size[2], "x", size[3], "x", size[4], " taps, tiles of ", spec.lines, "x",
+                  spec.taps, " taps by ", spec.unroll, "; ", describe_order());
+  }
+
+ private:
+  // Part of a box that the kernel sums in one chain.
+  struct Chain {
+    Index sample;
+    Reach reach;
+    const std::int32_t* mask;
+  };
+
+  // What each chain of a box is added to.
+  struct Tiles {
+    const Index* lines;
+    const Reach* reaches;
+    Index count;
+    bool with_bias;
+  };
+
+  static bool has_bias(const LanewiseBlock& block, const Filter& filter) {
+    return filter.bias.data != nullptr && block.channels.begin == 0 &&
+           std::ranges::all_of(block.taps, [](Range taps) { return taps.begin == 0; });
+  }
+
+  // From pixels of [group][channel] to pixels of [channel][group].
+  void deal(const float* from, float* to, const Pitches& pitches, Index channels) const {
+    const Index pitch = pitches.cell[2];
+    copy_strided(
+        backend.simd().copy, from, to,
+        {{pitches.floats / pitch, pitch, pitch}, {channels, 1, size[0]}, {size[0], channels, 1}});
+  }
+
+  const float* open_x(const LanewiseBlock& block, const Work& work) const {
+    const Range channels{block.groups.begin * conv.group_in + block.channels.begin,
+                         (block.groups.end - 1) * conv.group_in + block.channels.end};
+    float* x = x_.in(work.scratch);
+    float* gathered = deals(conv.group_in) ? undealt_.in(work.scratch) : x;
+    inlet.open(backend.simd(), conv, work.operands.input, {work.box, channels, block.taps, true},
+               gathered);
+    if (gathered != x) deal(gathered, x, inlet.pitches(), conv.group_in);
+    return x;
+  }
+
+  const float* open_y(const LanewiseBlock& block, const Work& work) const {
+    const auto& [samples, axes, parts] = work.box;
+    const Range channels{block.groups.begin * conv.group_out, block.groups.end * conv.group_out};
+    const auto* tensor = static_cast<const float*>(work.operands.grad_y);
+    if (y_in_place) {
+      return tensor + conv.y.offset(samples.begin, channels.begin,
+                                    {axes[0].first, axes[1].first, axes[2].first});
+    }
+    float* y = y_.in(work.scratch);
+    float* gathered = deals(conv.group_out) ? undealt_.in(work.scratch) : y;
+    read_patch(backend.simd().copy, tensor, conv.y, {samples, axes, channels}, gathered, y_pitches);
+    if (gathered != y) deal(gathered, y, y_pitches, conv.group_out);
+    return y;
+  }
+
+  // What `taps` have to visit of a box.
+  Reach reach_of(const Box& box, const std::array<Range, kAxes>& taps) const {
+    Reach reach;
+    for (int a = 0; a < kAxes; ++a) {
+      reach[a] = skips_padding && vector_cells[a] == 1
+                     ? useful_outputs(conv.axes[a], box.axes[a], taps[a])
+                     : Range{0, box.axes[a].count};
+    }
+    return reach;
+  }
+
+  Tiles list_tiles(const LanewiseBlock& block, const Work& work) const {
+    const DotSpec& spec = dots.spec();
+    Index* lines = lines_.in(work.scratch);
+    Reach* reaches = reaches_.in(work.scratch);
+    Index tile = 0;
+    Index filled = 0;
+    std::array<Range, kAxes> hull;
+    const auto add_line = [&](Index channel, const Index3& tap) {
+      Index offset = channel * channel_pitch(inlet.pitches());
+      for (int a = 0; a < kAxes; ++a) {
+        offset += inlet.tap_offset(a, tap[a] - block.taps[a].begin);
+        const Index end = std::min(tap[a] + (a == inner ? spec.taps : 1), block.taps[a].end);
+        hull[a] = filled == 0 ? Range{tap[a], end}
+                              : Range{std::min(hull[a].begin, tap[a]), std::max(hull[a].end, end)};
+      }
+      *lines++ = offset;
+      if (++filled < spec.lines) return;
+      reaches[tile++] = reach_of(work.box, hull);
+      filled = 0;
+    };
+
+    const auto& taps = block.taps;
+    Index3 tap{};
+    for (Index c = 0; c < block.channels.size(); ++c) {
+      for (Index d = taps[0].begin; d < taps[0].end; ++d) {
+        for (Index row = taps[outer].begin; row < taps[outer].end; ++row) {
+          for (Index first = taps[inner].begin; first < taps[inner].end; first += spec.taps) {
+            tap = inner == 2 ? Index3{d, row, first} : Index3{d, first, row};
+            add_line(c, tap);
+          }
+        }
+      }
+    }
+    while (filled > 0) add_line(0, tap);
+    return {lines_.in(work.scratch), reaches, tile, has_bias(block, work.operands.filter)};
+  }
+
+  template <class Visit>
+  void for_each_chain(const Box& box, Visit visit) const {
+    const Index runs = chain_runs(tour.shape());
+    const auto visit_columns = [&](Range columns, Index kept_lanes) {
+      const Reach all{Range{0, box.axes[0].count}, Range{0, box.axes[1].count}, columns};
+      Chain chain{0, all, first_lanes(kept_lanes)};
+      for (; chain.sample < box.samples.size(); ++chain.sample) {
+        for (Index d = 0; d < box.axes[0].count; ++d) {
+          for (Index run = all[outer].begin; run < all[outer].end; run += runs) {
+            chain.reach[0] = {d, d + 1};
+            chain.reach[outer] = {run, std::min(run + runs, all[outer].end)};
+            visit(chain);
+          }
+        }
+      }
+    };
+    const Index full = box.axes[2].count / vector_cells[2];
+    const Index tail = box.axes[2].count % vector_cells[2];
+    if (full > 0) visit_columns({0, full}, lanes);
+    if (tail > 0) visit_columns({full, full + 1}, tail);
+  }
+
+  void add_chain(const Chain& chain, const Tiles& list, const float* x, const float* y,
+                 float* sums) const {
+    const Pitches x_pitches = inlet.output_pitches();
+    DotCall call{.x_run = x_pitches.cell[outer] * vector_cells[outer],
+                 .y_run = y_pitches.cell[outer] * vector_cells[outer],
+                 .mask = chain.mask};
+    const auto aim = [&](const Reach& reach) {
+      const auto& [d, h, w] = reach;
+      const Index column = w.begin * vector_cells[2];
+      call.x = x + x_pitches.offset(chain.sample, d.begin, h.begin, column);
+      call.y = y + y_pitches.offset(chain.sample, d.begin, h.begin, column);
+      call.count = reach[inner].size();
+      call.runs = reach[outer].size();
+    };
+
+    for (Index tile = 0; tile < list.count; ++tile) {
+      Reach reach = list.reaches[tile];
+      for (int a = 0; a < kAxes; ++a) reach[a] = intersect(reach[a], chain.reach[a]);
+      if (std::ranges::any_of(reach, &Range::empty)) continue;
+      aim(reach);
+      call.lines = list.lines + tile * dots.spec().lines;
+      call.sums = sums + tile * dots.tile_sums() * lanes;
+      kernel_(call);
+    }
+    if (!list.with_bias) return;
+    aim(chain.reach);
+    call.sums = sums + filter_floats() - lanes;
+    backend.simd().add_up(call, dots.spec().y_step);
+  }
+
+  void add_box(const Work& work) const override {
+    const LanewiseBlock weights = block(work.block);
+    if (work.first) std::fill_n(work.sums, block_floats(), 0.0F);
+    const float* x = open_x(weights, work);
+    const float* y = open_y(weights, work);
+    const Tiles list = list_tiles(weights, work);
+    const Index vector_count = ceil_div(weights.groups.size(), vector_groups);
+
+    for_each_chain(work.box, [&](const Chain& chain) {
+      float* sums = work.sums;
+      for (Index v = 0; v < vector_count; ++v) {
+        for (Index k = 0; k < conv.group_out; ++k, sums += filter_floats()) {
+          add_chain(chain, list, x + v * lanes, y + v * lanes + k * channel_pitch(y_pitches), sums);
+        }
+      }
+    });
+    if (work.last) write(work.block, work.sums, work.operands.filter);
+  }
+
+  // Into the first lane of each vector.
+  void add_lanes(float* sums) const {
+    for (float* v = sums; v < sums + block_floats(); v += lanes) {
+      *v = static_cast<float>(std::accumulate(v, v + lanes, 0.0));
+    }
+  }
+
+  void write(Index number, float* sums, const Filter& filter) const override {
+    const LanewiseBlock weights = block(number);
+    const auto& [groups, channels, taps] = weights;
+    if (planar) add_lanes(sums);
+    const Index row = dots.row_lines(taps[inner].size()) * dots.spec().taps * lanes;
+    const Index plane = taps[outer].size() * row;
+    for (Index g = groups.begin; g < groups.end; g += vector_groups) {
+      const Index count = std::min(vector_groups, groups.end - g);
+      for (Index k = 0; k < conv.group_out; ++k, sums += filter_floats()) {
+        const Index first =
+            filter.offset(g, k, channels.begin, {taps[0].begin, taps[1].begin, taps[2].begin});
+        copy_strided(backend.simd().copy, sums, static_cast<float*>(filter.data) + first,
+                     {{channels.size(), taps[0].size() * plane, filter.in},
+                      {taps[0].size(), plane, filter.tap[0]},
+                      {taps[outer].size(), row, filter.tap[outer]},
+                      {taps[inner].size(), lanes, filter.tap[inner]},
+                      {count, 1, filter.group}});
+        for (Index i = 0; i < count && has_bias(weights, filter); ++i) {
+          store_bias(filter, (g + i) * conv.group_out + k, sums[filter_floats() - lanes + i]);
+        }
+      }
+    }
+  }
+
+  Kernel<DotSpec> kernel_;
+  Slot<float> x_;
+  Slot<float> y_;
+  Slot<float> undealt_;
+  Slot<Index> lines_;
+  Slot<Reach> reaches_;
+};
+
+Candidate candidate(const char* variant, const Conv& conv, const Backend& backend, Along along,
+                    Index vectors) {
+  return {variant, LanewiseScheme{conv, backend, along, vectors}.cycles(),
+          [=](const Conv& sized, int /*threads*/) {
+            return std::make_unique<Lanewise>(LanewiseScheme{sized, backend, along, vectors});
+          }};
+}
+
+Offer refuse_wide_groups(const char* kind, Index channels) {
+  return Offer::refuse(concat("it takes at most ", kMostGroupChannels, " ", kind,
+                              " channels in a group, not ", channels));
+}
+
+Offer offer_depthwise(const Conv& conv, const Context& context) {
+  if (auto refusal = refuse_all_but_grad_weight(conv)) return *refusal;
+  if (conv.group_in > kMostGroupChannels) return refuse_wide_groups("input", conv.group_in);
+  if (conv.group_out > kMostGroupChannels) return refuse_wide_groups("output", conv.group_out);
+  const Backend backend(context.target);
+  Offer offer{{candidate("narrow", conv, backend, Along::channels, 1)}};
+  const Index wide = kWideFloats / (std::max(conv.group_in, conv.group_out) * backend.lanes());
+  if (wide > 1 && conv.groups > backend.lanes()) {
+    offer.candidates.push_back(candidate("wide", conv, backend, Along::channels, wide));
+  }
+  return offer;
+}
+
+Offer offer_planar(const Conv& conv, const Context& context) {
+  if (auto refusal = refuse_all_but_grad_weight(conv)) return *refusal;
+  if (conv.group_out > kMostGroupChannels) return refuse_wide_groups("output", conv.group_out);
+  return {{candidate("gathered", conv, Backend(context.target), Along::width, 1)}};
+}
+
+}  // namespace
+
+const Solver kDepthwiseGradWeight{"depthwise_grad_weight", Algorithm::depthwise, offer_depthwise};
+const Solver kPlanarGradWeight{"planar_grad_weight", Algorithm::planar, offer_planar};
+
+}  // namespace faltung::detail

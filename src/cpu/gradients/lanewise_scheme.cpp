@@ -1,0 +1,170 @@
+#include "cpu/gradients/lanewise_scheme.hpp"
+
+#include <cstdlib>
+
+#include "cpu/blocks/cost.hpp"
+
+namespace faltung::detail {
+namespace {
+
+constexpr Index kMostBlockSums = 4096;       // vectors; with 16 lanes, a quarter of a MiB
+constexpr Index kMostStep = Index{1} << 20;  // keeps the kernel's offsets within 32 bits
+constexpr Index kPlanarChannels = 4;         // enough to share the copy of y
+
+// The size, at most `limit`, of the fewest near-equal pieces of `total`.
+Index even_size(Index total, Index limit) {
+  return ceil_div(total, ceil_div(total, std::max<Index>(limit, 1)));
+}
+
+// What the other channels in a pixel's cache lines cost a copy that takes only `channels` of them.
+double stray_cycles(const Addressing& tensor, Index channels) {
+  const Index pixel = std::abs(tensor.space[2]);
+  return std::clamp<Index>(pixel - channels, 0, kLineFloats) * cost::kFromL3;
+}
+
+}  // namespace
+
+LanewiseBlock LanewiseScheme::block(Index number) const {
+  const auto [groups, channels, d, h, w] = piece_of(whole, size, number);
+  return {groups, channels, {d, h, w}};
+}
+
+LanewiseScheme::Sizes LanewiseScheme::block_size() const {
+  Sizes block = whole;
+  const Index count = even_size(ceil_div(conv.groups, vector_groups), most_vectors);
+  block[0] = count * vector_groups;
+  if (planar) {  // pixels are read by the cache line
+    block[1] =
+        even_size(conv.group_in, is_contiguous(conv.x, along) ? kPlanarChannels : kLineFloats);
+  }
+  Index room = kMostBlockSums / (count * block[1] * conv.group_out);
+  for (const int axis : {inner, outer, 0}) {
+    block[2 + axis] = even_size(conv.axes[axis].kernel, room);
+    room /= block[2 + axis];
+  }
+  return block;
+}
+
+// The kernel reads whole vectors. A single one from each pixel would waste the cache.
+bool LanewiseScheme::can_leave_y() const {
+  if (!is_contiguous(conv.y, along) || std::abs(conv.y.space[inner]) > kMostStep) return false;
+  if (planar) return inner == 2 && conv.axes[2].output() % lanes == 0;
+  return conv.group_out == 1 && conv.groups % lanes == 0 && (vectors > 1 || conv.groups == lanes);
+}
+
+Pitches LanewiseScheme::buffer(Index samples, const Index3& cells, Index group_channels) const {
+  if (planar) return Pitches::of_planes(samples, cells, group_channels, backend.lanes());
+  const Index pixel = group_channels * size[0];
+  return Pitches::of_pixels(samples, cells, pixel > 2 * kLineFloats ? odd_pitch(pixel) : pixel);
+}
+
+Inlet LanewiseScheme::x_inlet(const BoxShape& box) const {
+  std::array<Cells, kAxes> cells;
+  for (int a = 0; a < kAxes; ++a) {
+    const auto arrange = planar && a == 2 ? Cells::dealt : Cells::compact;
+    cells[a] = arrange(conv.axes[a], {0, box.outputs[a]}, size[2 + a]);
+  }
+  return Inlet::gathered(cells, buffer(box.samples, sizes_of(cells), size[1]));
+}
+
+Pitches LanewiseScheme::pitches_of_y(const BoxShape& box) const {
+  if (y_in_place) return pitches_of(conv.y, {});
+  return buffer(box.samples, box.outputs, conv.group_out);
+}
+
+Index LanewiseScheme::chains(const BoxShape& box) const {
+  const bool has_tail = conv.axes[2].output() % vector_cells[2] != 0;
+  return box.samples * box.outputs[0] * ceil_div(vectors_along(box, outer), chain_runs(box)) *
+         (has_tail ? 2 : 1);
+}
+
+Tour LanewiseScheme::make_tour() const {
+  const Index room = backend.target().l2_bytes / 2 / Index{sizeof(float)};
+  const auto fits = [&](const BoxShape& box) {
+    if (box.positions() > room || vectors_along(box, inner) > kMaxTerms) return false;
+    return chains(box) <= kMaxChains &&
+           x_inlet(box).pitches().floats +
+                   buffer(box.samples, box.outputs, conv.group_out).floats <=
+               room;
+  };
+  // Each end of a row wastes about a cache line, or a pixel.
+  return {conv, vector_cells[2], 2 * (planar ? kLineFloats : 1), fits};
+}
+
+Dots LanewiseScheme::make_dots() const {
+  const Index taps = size[2 + inner];
+  const Index strands = inlet.cells(inner).strands;
+  // A planar input is seldom aligned, and takes two loads where it spans two cache lines.
+  const double split = planar && size[4] > 1 ? 1.0 * lanes / kLineFloats : 0;
+  return {backend,
+          {.rows = rows(),
+           .taps = taps,
+           .count = vectors_along(tour.shape(), inner),
+           .x_step = inlet.output_pitch(inner) * vector_cells[inner],
+           .tap_step = strands == 1 || strands == taps ? inlet.tap_offset(inner, 1) : 0,
+           .y_step = y_pitches.cell[inner] * vector_cells[inner],
+           .x_loads = 1 + split}};
+}
+
+// Of the outputs, those that a tile with this many taps of the axis has to visit.
+double LanewiseScheme::useful_share(int axis, Index taps) const {
+  if (!skips_padding || vector_cells[axis] > 1) return 1;
+  const Axis& along_axis = conv.axes[axis];
+  const double widening = (std::min(taps, along_axis.kernel) - 1.0) / along_axis.kernel;
+  const double valid = valid_share(along_axis);
+  return valid + (1 - valid) * widening;
+}
+
+// Of all tiles for one box, one vector of groups and one output channel.
+double LanewiseScheme::filter_cycles() const {
+  const BoxShape& box = tour.shape();
+  const DotSpec& spec = dots.spec();
+  const double runs = 1.0 * box.samples * box.outputs[0] * vectors_along(box, outer);
+  const double terms = runs * vectors_along(box, inner);
+  const Index tile_rows = ceil_div(spec.lines, dots.row_lines(size[2 + inner]));
+  const double useful =
+      useful_share(0, 1) * useful_share(outer, tile_rows) * useful_share(inner, dots.tile_sums());
+  // From wide pixels, each vector of x and y brings its whole cache line along.
+  const bool wide_pixels = !planar && spec.x_step > lanes;
+  const double traffic = wide_pixels ? 2 * terms * kLineFloats * cost::kFromL2 : 0;
+  const double tile = useful * std::max(runs * dots.run_cycles(), traffic) +
+                      chains(box) * (cost::kCall + dots.tile_sums() * cost::kStore);
+  return tiles() * tile + terms;  // with the bias
+}
+
+// Of bringing in the x and y of one box.
+double LanewiseScheme::gather_cycles() const {
+  const BoxShape& box = tour.shape();
+  const double x_floats = inlet.pitches().floats;
+  const Index groups = std::min(size[0], conv.groups);
+  const CopySize y{1.0 * box.rows(), 1.0 * box.outputs[2], 1.0 * groups * conv.group_out};
+  // What is read in place arrives partly behind the arithmetic.
+  double total = inlet.cycles(conv, along, box.samples, groups * size[1], backend.lanes()) +
+                 copy_cycles(conv.y, along, y, backend.lanes()) * (y_in_place ? 0.5 : 1);
+  if (planar) {
+    total += x_floats / size[1] * stray_cycles(conv.x, size[1]) +
+             box.positions() * stray_cycles(conv.y, conv.group_out);
+  }
+  if (deals(conv.group_in)) total += 2 * x_floats * cost::kFromL2;
+  if (deals(conv.group_out)) total += 2 * y_pitches.floats * cost::kFromL2;
+  // The padding at both ends of each axis, which may be half of the buffer.
+  const double fills = 2.0 * std::ranges::count_if(conv.axes, is_padded);
+  return total + fills * cost::kCopy + x_floats / 2 / lanes * cost::kStore;
+}
+
+double LanewiseScheme::task_cycles() const {
+  const double filters = 1.0 * vectors * conv.group_out;
+  const double per_box = filters * filter_cycles() + gather_cycles() + tiles() * cost::kCall;
+  const double writing = filters * cost::kCopy + block_floats() * cost::kFromMemory;
+  return blocks() * (tour.full_boxes() * per_box + writing + cost::kTask);
+}
+
+Index LanewiseScheme::slices() const {
+  return count_slices(tour, blocks(), 1.0 * blocks() * block_floats(), task_cycles());
+}
+
+double LanewiseScheme::cycles() const {
+  return task_cycles() + slice_cycles(slices(), 1.0 * blocks() * block_floats());
+}
+
+}  // namespace faltung::detail

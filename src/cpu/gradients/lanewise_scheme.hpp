@@ -1,0 +1,85 @@
+// The blocking of a weight gradient on the dot kernel. With vectors along the groups it is
+// depthwise. With vectors along the width it is planar, and the lanes are added up at the end.
+#pragma once
+
+#include "cpu/blocks/inlet.hpp"
+#include "cpu/gradients/dots.hpp"
+#include "cpu/gradients/summation.hpp"
+
+namespace faltung::detail {
+
+// Some weights, for all the output channels of their groups.
+struct LanewiseBlock {
+  Range groups;
+  Range channels;  // of x, within a group
+  std::array<Range, kAxes> taps;
+};
+
+struct LanewiseScheme {
+  using Sizes = std::array<Index, 2 + kAxes>;  // groups, channels and taps
+
+  Conv conv;
+  Backend backend;
+  Along along;
+  Index most_vectors;  // of groups in a block
+
+  bool planar = along == Along::width;
+  bool skips_padding = padding_is_zero(conv);
+  // The kernel's terms and taps go along the inner axis, and its runs along the outer one. Planar
+  // vectors can share their inputs only from row to row.
+  int inner = planar && conv.axes[1].kernel > 1 ? 1 : 2;
+  int outer = 3 - inner;
+  Index lanes = backend.lanes();
+  Index vector_groups = planar ? 1 : lanes;
+  Index3 vector_cells = {1, 1, planar ? lanes : 1};
+
+  Sizes whole = {conv.groups, conv.group_in, conv.axes[0].kernel, conv.axes[1].kernel,
+                 conv.axes[2].kernel};
+  Sizes size = block_size();
+  Index vectors = ceil_div(size[0], vector_groups);
+  bool y_in_place = can_leave_y();
+  Tour tour = make_tour();
+  Inlet inlet = x_inlet(tour.shape());
+  Pitches y_pitches = pitches_of_y(tour.shape());
+  Dots dots = make_dots();
+
+  Index blocks() const { return piece_count(whole, size); }
+  LanewiseBlock block(Index number) const;
+
+  // Whether a tensor with this many channels in a group has to be dealt out after it is gathered,
+  // so that each of them has its vectors of groups.
+  bool deals(Index group_channels) const { return !planar && group_channels > 1; }
+  Index channel_pitch(const Pitches& pitches) const {
+    return planar ? pitches.channel : vectors * lanes;
+  }
+
+  Index rows() const { return size[1] * size[2] * size[2 + outer]; }  // of taps, in a block
+  Index tiles() const { return dots.tiles(rows(), size[2 + inner]); }
+  // The sums for one vector of groups and one of their output channels; the bias comes last.
+  Index filter_floats() const { return (tiles() * dots.tile_sums() + 1) * lanes; }
+  Index block_floats() const { return vectors * conv.group_out * filter_floats(); }
+
+  Index chain_runs(const BoxShape& box) const { return kMaxTerms / vectors_along(box, inner); }
+  Index chains(const BoxShape& box) const;
+
+  Index slices() const;
+  double cycles() const;
+
+ private:
+  Index vectors_along(const BoxShape& box, int axis) const {
+    return ceil_div(box.outputs[axis], vector_cells[axis]);
+  }
+  Pitches buffer(Index samples, const Index3& cells, Index group_channels) const;
+  Sizes block_size() const;
+  bool can_leave_y() const;
+  Tour make_tour() const;
+  Inlet x_inlet(const BoxShape& box) const;
+  Pitches pitches_of_y(const BoxShape& box) const;
+  Dots make_dots() const;
+  double useful_share(int axis, Index taps) const;
+  double filter_cycles() const;
+  double gather_cycles() const;
+  double task_cycles() const;  // of all tasks
+};
+
+}  // namespace faltung::detail

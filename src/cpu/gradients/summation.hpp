@@ -1,0 +1,88 @@
+// What all weight gradients share: the problems they take, and how their long sums are put
+// together.
+//
+// The weights are cut into blocks and the tour's boxes into slices; a task is one block of one
+// slice. A sum has up to four levels: a kernel's chain; the chains of some boxes, in f32; those of
+// a slice, in f64; and the slices, in order. Only the blocks may follow the thread count.
+#pragma once
+
+#include <optional>
+
+#include "core/solver.hpp"
+#include "cpu/backend.hpp"
+#include "cpu/blocks/scratch.hpp"
+#include "cpu/gradients/tour.hpp"
+
+namespace faltung::detail {
+
+// The most terms at each level in f32. Each can add an error of 2e-8, and 416 of them stay
+// within the promised 1e-5.
+inline constexpr Index kMaxTerms = 256;
+inline constexpr Index kMaxChains = 96;
+inline constexpr Index kMaxSlices = 64;
+
+// Why a problem is not an f32 weight gradient, if it is not.
+std::optional<Offer> refuse_all_but_grad_weight(const Conv& conv);
+
+// The slices for `blocks` blocks with `floats` sums in all, which take `cycles` to compute.
+Index count_slices(const Tour& tour, Index blocks, double floats, double cycles);
+
+// The cost of putting those slices together.
+double slice_cycles(Index slices, double floats);
+
+// The outputs of `outputs` for which some of `taps` may land inside the input.
+Range useful_outputs(const Axis& axis, const Stretch& outputs, Range taps);
+
+void store_bias(const Filter& filter, Index channel, float value);
+
+class Summation : public Routine {
+ public:
+  Footprint footprint() const final;
+  void run(const Operands& operands, Team& team) const final;
+
+ protected:
+  struct Layout {
+    Index slices = 1;
+    Index blocks = 1;
+    Index floats = 0;  // the sums of a block
+    Index chains = 1;  // that one box adds to a sum; at most kMaxChains
+  };
+
+  struct Work {
+    const Operands& operands;
+    std::byte* scratch;
+    Index block;
+    Box box;
+    float* sums;
+    bool first;  // the sums hold garbage, and count as zero
+    bool last;   // this box completes them, and they are to be written
+  };
+
+  Summation(const Simd& simd, const Tour& tour, const Layout& layout);
+
+  virtual void add_box(const Work& work) const = 0;
+  // Stores a block's weights and biases. It may spoil the sums.
+  virtual void write(Index block, float* sums, const Filter& filter) const = 0;
+
+  template <class T>
+  Slot<T> reserve(Index count) {
+    return scratch_.reserve<T>(count);
+  }
+
+  std::string describe_order() const;
+
+ private:
+  Index boxes_in_f32() const { return kMaxChains / layout_.chains; }
+  void sum_slice(Work work, Range boxes) const;
+  void add_slices(float* partials, Team& team) const;
+
+  const Simd& simd_;
+  Tour tour_;
+  Layout layout_;
+
+  Arena scratch_;
+  Slot<float> sums_;
+  Slot<double> totals_;
+};
+
+}  // namespace faltung::detail
