@@ -28,6 +28,8 @@ target_sources(faltung PRIVATE
   solvers/depthwise.cpp
   solvers/direct.cpp
   solvers/forward.cpp
+  solvers/im2col.cpp
+  solvers/phases.cpp
   solvers/planar.cpp
   solvers/winograd.cpp
   winograd/input.cpp

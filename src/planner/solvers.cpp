@@ -16,6 +16,8 @@ std::span<const Solver> solvers() {
       kDenseGradWeight,
       kDepthwiseGradWeight,
       kPlanarGradWeight,
+      kIm2col,
+      kPhases,
       kReference,
   };
   return list;

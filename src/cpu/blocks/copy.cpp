@@ -96,6 +96,15 @@ void for_each_nest(const Addressing& tensor, const Patch& patch, const Pitches& 
   for (Index c = channels.begin; c < channels.end;) {
     Loop within{channels.end - c, tensor.channel, pitches.channel};
     Loop blocks;
+    Index to = (c - channels.begin) * pitches.channel;
+    if (const Index size = pitches.bundled; size > 0) {
+      const Index into = (c - channels.begin) % size;
+      to = (c - channels.begin) / size * pitches.bundle + into * pitches.channel;
+      if (!tensor.block && within.count >= size) {
+        blocks = {within.count / size, size * tensor.channel, pitches.bundle};
+      }
+      within.count = std::min(within.count, size - into);
+    }
     if (tensor.block) {
       if (c % 4 == 0 && within.count >= 4) {
         blocks = {within.count / 4, *tensor.block, 4 * pitches.channel};
@@ -103,7 +112,7 @@ void for_each_nest(const Addressing& tensor, const Patch& patch, const Pitches& 
       within.count = std::min(within.count, 4 - c % 4);
     }
     copy(tensor.offset(samples.begin, c, {axes[0].first, axes[1].first, axes[2].first}),
-         (c - channels.begin) * pitches.channel,
+         to,
          std::array{Loop{samples.size(), tensor.batch, pitches.sample}, along(0), along(1),
                     along(2), blocks, within});
     c += blocks.count * within.count;
@@ -174,7 +183,6 @@ double copy_cycles(const Addressing& tensor, Along along, const CopySize& size, 
   const bool by_width = tensor.space[2] * size.step == 1;
   const bool by_channel = tensor.channel == 1 && size.channels > 1;
   const double run = by_channel ? std::min(size.channels, tensor.block ? 4 : 1e9) : size.width;
-  const double runs = cells * size.channels / run;
 
   // Floats moved by each store: a transposition is held back by its shuffles.
   double moved = 1;
@@ -185,8 +193,12 @@ double copy_cycles(const Addressing& tensor, Along along, const CopySize& size, 
   } else if ((by_width || by_channel) && size.channels >= (by_width ? 2 : 4)) {
     moved = std::max(1.0, std::min<double>(lanes, run) * 0.6);
   }
-  // Short runs use only a part of the cache lines that they touch.
-  const double traffic = runs * (run + kLineFloats / 2) * cost::kFromL3;
+  // Whole cache lines travel, however little of them is wanted.
+  const double pitch = std::abs(1.0 * tensor.space[2] * size.step);
+  const double streams = by_channel ? size.channels / run : size.channels;
+  const double touched = std::min(pitch, by_channel ? run + kLineFloats : 1.0 * kLineFloats);
+  const double traffic =
+      size.rows * streams * (size.width * touched + cost::kRunFloats) * cost::kFromL3;
   return cost::kCopy + size.rows * cost::kRow * (by_channel ? 1 : size.channels) +
          cost::overlapped(cells * size.channels / moved * cost::kStore, traffic);
 }

@@ -27,6 +27,9 @@ struct Pitches {
   Index channel = 0;
   Index3 cell = {};
   Index floats = 0;  // in all
+  // If not 0, channels lie in bundles of this many, `bundle` floats apart.
+  Index bundled = 0;
+  Index bundle = 0;
 
   // `pitch` floats from one pixel to the next.
   static Pitches of_pixels(Index samples, const Index3& cells, Index pitch);

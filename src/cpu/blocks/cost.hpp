@@ -18,10 +18,15 @@ inline constexpr double kCopy = 200;  // setting up a strided copy
 inline constexpr double kRow = 6;     // starting one row of it
 inline constexpr double kTask = 600;  // taking a task and finding its block
 
+inline constexpr Index kL1Ways = 8;
+
 // Per float that a core draws from each level, with prefetching.
 inline constexpr double kFromL2 = 4.0 / 24;
 inline constexpr double kFromL3 = 4.0 / 14;
 inline constexpr double kFromMemory = 4.0 / 6;
+
+// Prefetchers take some cache lines to find a new stream, which costs as much as this many floats.
+inline constexpr double kRunFloats = 48;
 
 // A loop that keeps `chains` sums going with these many multiply-adds and loads in each turn. Ports
 // that are nearly full get in each other's way, hence the share of the lesser demand.

@@ -12,11 +12,11 @@ Placed<Float> place(Float* data, const Addressing& tensor, const Patch& patch) {
 
 }  // namespace
 
-Outlet::Outlet(const Conv& conv, Along along)
+Outlet::Outlet(const Conv& conv, Along along, bool may_store_in_place)
     : along_(along),
       y_(conv.y),
       residual_(conv.residual),
-      in_place_(curve_of(conv.activation) && is_contiguous(y_, along) &&
+      in_place_(may_store_in_place && curve_of(conv.activation) && is_contiguous(y_, along) &&
                 (!residual_ || is_contiguous(*residual_, along))),
       curve_(curve_values(conv.activation)) {
   const std::optional<Finish::Curve> curve = curve_of(conv.activation);

@@ -10,7 +10,7 @@ namespace faltung::detail {
 // `drain` finishes and scatters while it is in the cache.
 class Outlet {
  public:
-  Outlet(const Conv& conv, Along along);
+  Outlet(const Conv& conv, Along along, bool may_store_in_place = true);
 
   bool in_place() const { return in_place_; }
 

@@ -16,6 +16,21 @@ struct Stretch {
   Index at(Index i) const { return first + i * step; }
 };
 
+// Calls visit(index) for all the indices in a box, the last axis fastest.
+template <class Visit>
+void for_each_index(const std::array<Range, kAxes>& box, Visit visit) {
+  for (Index d = box[0].begin; d < box[0].end; ++d) {
+    for (Index h = box[1].begin; h < box[1].end; ++h) {
+      for (Index w = box[2].begin; w < box[2].end; ++w) visit(Index3{d, h, w});
+    }
+  }
+}
+
+template <class Visit>
+void for_each_index(const Index3& counts, Visit visit) {
+  for_each_index({Range{0, counts[0]}, Range{0, counts[1]}, Range{0, counts[2]}}, visit);
+}
+
 // The indices of those coordinates of `cells` that lie from 0 to `size`. Its step is positive.
 inline Range inside(const Stretch& cells, Index size) {
   if (cells.first >= 0 && cells.at(cells.count - 1) < size) return {0, cells.count};

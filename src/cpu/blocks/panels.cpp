@@ -9,10 +9,10 @@
 namespace faltung::detail {
 namespace {
 
-Kernel<TileSpec> make_kernel(const Backend& backend, TileSpec spec, const Finish& finish,
-                             Index a_step) {
-  spec.finish = finish;
-  spec.a_step = a_step;
+Kernel<TileSpec> make_kernel(const Backend& backend, const TileSpec& shape, TileSpec spec) {
+  spec.rows = shape.rows;
+  spec.columns = shape.columns;
+  if (spec.b_step == 0) spec.b_step = shape.b_step;
   return backend.kernel(spec);
 }
 
@@ -61,11 +61,10 @@ std::string Panels::describe() const {
   return concat("panels of ", spec(0).rows, "x", width(0), " tiles");
 }
 
-PanelKernels::PanelKernels(const Backend& backend, const Panels& panels, const Finish& finish,
-                           Index a_step)
+PanelKernels::PanelKernels(const Backend& backend, const Panels& panels, const TileSpec& common)
     : last_(panels.count() - 1),
-      main_(make_kernel(backend, panels.spec(0), finish, a_step)),
-      tail_(make_kernel(backend, panels.spec(last_), finish, a_step)) {}
+      main_(make_kernel(backend, panels.spec(0), common)),
+      tail_(make_kernel(backend, panels.spec(last_), common)) {}
 
 void spread_prefetch(TileCall& call, const TileSpec& spec, Index rows, Index terms, const void* next,
                      Index bytes) {

@@ -46,7 +46,8 @@ class Panels {
 // The kernels for all panels.
 class PanelKernels {
  public:
-  PanelKernels(const Backend& backend, const Panels& panels, const Finish& finish, Index a_step = 1);
+  // `common` gives all but the rows and columns. With no `b_step`, each panel is packed on its own.
+  PanelKernels(const Backend& backend, const Panels& panels, const TileSpec& common);
 
   const Kernel<TileSpec>& operator[](Index panel) const { return panel < last_ ? main_ : tail_; }
 

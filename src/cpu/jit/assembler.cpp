@@ -25,6 +25,9 @@ Assembler::Assembler(Isa isa, std::unique_ptr<std::byte[]> buffer)
       buffer_(std::move(buffer)),
       wide_(isa == Isa::avx512) {
   setDefaultJmpNEAR(true);
+  for (int i = 0; i < std::ssize(vectors_); ++i) {
+    vectors_[i] = Vector(i, wide_ ? Xbyak::Operand::ZMM : Xbyak::Operand::YMM, vector_bytes() * 8);
+  }
 }
 
 std::shared_ptr<const CodePages> Assembler::seal() {
@@ -34,10 +37,6 @@ std::shared_ptr<const CodePages> Assembler::seal() {
     for (const float value : values) dd(std::bit_cast<std::uint32_t>(value));
   }
   return std::make_shared<const CodePages>(std::span(buffer_.get(), getSize()));
-}
-
-Assembler::Vector Assembler::vec(int index) const {
-  return Vector(index, wide_ ? Xbyak::Operand::ZMM : Xbyak::Operand::YMM, vector_bytes() * 8);
 }
 
 void Assembler::enter(std::initializer_list<int> parts) {

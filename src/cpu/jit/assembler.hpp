@@ -33,9 +33,9 @@ class Assembler : protected Xbyak::CodeGenerator {
 
   int lanes() const { return wide_ ? 16 : 8; }
   int vector_bytes() const { return lanes() * kFloat; }
-  Vector vec(int index) const;
+  const Vector& vec(int index) const { return vectors_[index]; }
   // Registers counted from the last, for operands; sums count from the first.
-  Vector spare(int index) const { return vec((wide_ ? 31 : 15) - index); }
+  const Vector& spare(int index) const { return vec((wide_ ? 31 : 15) - index); }
 
   // A field of the call.
   Xbyak::Address arg(std::size_t offset) const { return qword[rdi + offset]; }
@@ -67,6 +67,7 @@ class Assembler : protected Xbyak::CodeGenerator {
 
   std::unique_ptr<std::byte[]> buffer_;
   bool wide_;
+  std::array<Vector, 32> vectors_;
   std::vector<int> parts_;
   std::vector<std::array<float, 16>> constants_;
   Label pool_;

@@ -11,10 +11,9 @@ class TileEmitter : public Assembler {
  public:
   TileEmitter(const TileSpec& spec, Isa isa)
       : Assembler(isa), spec_(spec), vectors_(static_cast<int>(ceil_div(spec.columns, lanes()))) {
-    std::array<Label, kMaxTileRows + 1> tiles;
-    Label next;
-    Label few;
-    Label done;
+    std::array<Label, kMaxTileRows + 1> heights;
+    Label tile;
+    Label multiplied;
 
     enter({columns_of(vectors_ - 1)});
     sub(rsp, kFrame);
@@ -26,73 +25,90 @@ class TileEmitter : public Assembler {
     add(depth_, arg(offsetof(TileCall, segments)));
     mov(segments_end_, depth_);
 
-    // As next_tile_rows does.
-    L(next);
-    mov(depth_, rows_left_);
-    cmp(depth_, 2 * spec.rows);
-    jge(tiles[spec.rows]);
-    cmp(depth_, spec.rows);
-    jle(few);
-    inc(depth_);
-    shr(depth_, 1);
-    L(few);
+    // Only the multiplication has code for each height. The rest stops at the tile's last row.
+    L(tile);
+    choose_height();
+    begin_tile();
     for (int rows = spec.rows; rows > 0; --rows) {
-      cmp(depth_, rows);
-      je(tiles[rows]);
+      cmp(k_, rows);
+      je(heights[rows]);
     }
-    jmp(done);
-
     for (int rows = spec.rows; rows > 0; --rows) {
-      L(tiles[rows]);
-      begin_tile(rows);
+      L(heights[rows]);
       multiply(rows);
-      add_start(rows);
-      store_tile(rows);
-      add(row_, rows * sizeof(TileRow));
-      sub(rows_left_, rows);
-      jmp(next);
+      jmp(multiplied);
     }
+    L(multiplied);
+    mov(k_, height_);
+    add_start();
+    store_tile();
+    imul(depth_, k_, sizeof(TileRow));
+    add(row_, depth_);
+    sub(rows_left_, k_);
+    jnz(tile);
 
-    L(done);
     mov(arg(offsetof(TileCall, prefetch)), ahead_);
     add(rsp, kFrame);
     leave();
   }
 
  private:
-  static constexpr int kFrame = 16;
+  static constexpr int kFrame = 24;
 
   Vector sum(int row, int v) const { return vec(row * vectors_ + v); }
   int columns_of(int v) const { return std::min(lanes(), spec_.columns - v * lanes()); }
 
-  // Points a_[r] at row r of the array at `base` in the call, by the row's offset at `field`.
-  void point_rows(int rows, std::size_t base, std::size_t field) {
+  // As next_tile_rows does.
+  void choose_height() {
+    Label chosen;
+    mov(k_, spec_.rows);
+    cmp(rows_left_, 2 * spec_.rows);
+    jge(chosen);
+    mov(k_, rows_left_);
+    cmp(k_, spec_.rows);
+    jle(chosen);
+    inc(k_);
+    shr(k_, 1);
+    L(chosen);
+    mov(height_, k_);
+  }
+
+  // Calls emit(r, place of row r) for the tile's rows in the array at `base` in the call, by each
+  // row's offset at `field`.
+  template <class Emit>
+  void for_each_row(std::size_t base, std::size_t field, Emit emit) {
+    Label done;
     mov(b_, arg(base));
-    for (int r = 0; r < rows; ++r) {
-      mov(a_[r], qword[row_ + r * sizeof(TileRow) + field]);
-      lea(a_[r], ptr[b_ + a_[r] * kFloat]);
+    for (int r = 0; r < spec_.rows; ++r) {
+      if (r > 0) {
+        cmp(k_, r);
+        je(done);
+      }
+      mov(depth_, qword[row_ + r * sizeof(TileRow) + field]);
+      emit(r, b_ + depth_ * kFloat);
     }
+    L(done);
   }
 
   template <class Emit>
-  void for_each_sum(int rows, Emit emit) {
-    for (int r = 0; r < rows; ++r) {
-      for (int v = 0; v < vectors_; ++v) emit(sum(r, v), a_[r] + v * vector_bytes(), v);
-    }
+  void for_each_sum(std::size_t base, std::size_t field, Emit emit) {
+    for_each_row(base, field, [&](int r, const Place& row) {
+      for (int v = 0; v < vectors_; ++v) emit(sum(r, v), row + v * vector_bytes(), columns_of(v));
+    });
   }
 
-  void begin_tile(int rows) {
+  void begin_tile() {
     // Rows of the output lie too far apart for the processor to foresee.
     Label unfinished;
     cmp(arg(offsetof(TileCall, c)), 0);
     je(unfinished);
-    point_rows(rows, offsetof(TileCall, c), offsetof(TileRow, c));
-    for (int r = 0; r < rows; ++r) {
-      for (int at = 0; at < spec_.columns * kFloat; at += kCacheLine) prefetcht0(ptr[a_[r] + at]);
-    }
+    for_each_row(offsetof(TileCall, c), offsetof(TileRow, c), [&](int, const Place& row) {
+      for (int at = 0; at < spec_.columns * kFloat; at += kCacheLine) prefetcht0(ptr[row + at]);
+    });
     L(unfinished);
-    point_rows(rows, offsetof(TileCall, a), offsetof(TileRow, a));
-    for_each_sum(rows, [&](const Vector& s, const Place&, int) { zero(s); });
+    for_each_row(offsetof(TileCall, a), offsetof(TileRow, a),
+                 [&](int r, const Place& row) { lea(a_[r], ptr[row]); });
+    for (int i = 0; i < spec_.rows * vectors_; ++i) zero(vec(i));
   }
 
   void multiply(int rows) {
@@ -148,56 +164,57 @@ class TileEmitter : public Assembler {
     }
   }
 
-  void add_start(int rows) {
+  void add_start() {
     Label sums;
     Label done;
     cmp(arg(offsetof(TileCall, start)), static_cast<int>(TileStart::bias));
     jl(done);
     jg(sums);
-    add_bias(rows);
+    spec_.bias_per_row ? add_row_bias() : add_column_bias();
     jmp(done);
     L(sums);
-    point_rows(rows, offsetof(TileCall, sums), offsetof(TileRow, sums));
-    for_each_sum(rows, [&](const Vector& s, const Place& at, int) { vaddps(s, s, ptr[at]); });
+    for_each_sum(offsetof(TileCall, sums), offsetof(TileRow, sums),
+                 [&](const Vector& s, const Place& at, int) { vaddps(s, s, ptr[at]); });
     L(done);
   }
 
-  void add_bias(int rows) {
+  void add_row_bias() {
+    mov(segment_, arg(offsetof(TileCall, row_count)));
+    sub(segment_, rows_left_);
+    for_each_row(offsetof(TileCall, bias), offsetof(TileRow, a), [&](int r, const Place&) {
+      vbroadcastss(spare(0), ptr[b_ + segment_ * kFloat + r * kFloat]);
+      for (int v = 0; v < vectors_; ++v) vaddps(sum(r, v), sum(r, v), spare(0));
+    });
+  }
+
+  void add_column_bias() {
     mov(b_, arg(offsetof(TileCall, bias)));
-    if (spec_.bias_per_row) {
-      mov(k_, arg(offsetof(TileCall, row_count)));
-      sub(k_, rows_left_);
-      for (int r = 0; r < rows; ++r) {
-        vbroadcastss(spare(0), ptr[b_ + k_ * kFloat + r * kFloat]);
-        for (int v = 0; v < vectors_; ++v) vaddps(sum(r, v), sum(r, v), spare(0));
-      }
-    } else {
-      for (int v = 0; v < vectors_; ++v) vmovups(spare(v), ptr[b_ + v * vector_bytes()]);
-      for_each_sum(rows, [&](const Vector& s, const Place&, int v) { vaddps(s, s, spare(v)); });
+    for (int v = 0; v < vectors_; ++v) {
+      vmovups(spare(0), ptr[b_ + v * vector_bytes()]);
+      for (int r = 0; r < spec_.rows; ++r) vaddps(sum(r, v), sum(r, v), spare(0));
     }
   }
 
-  void store_tile(int rows) {
+  void store_tile() {
     Label finished;
     Label done;
     cmp(arg(offsetof(TileCall, c)), 0);
     jne(finished);
-    point_rows(rows, offsetof(TileCall, sums), offsetof(TileRow, sums));
-    for_each_sum(rows, [&](const Vector& s, const Place& at, int) { vmovups(ptr[at], s); });
+    for_each_sum(offsetof(TileCall, sums), offsetof(TileRow, sums),
+                 [&](const Vector& s, const Place& at, int) { vmovups(ptr[at], s); });
     jmp(done);
 
     L(finished);
     if (spec_.finish.residual) {
-      point_rows(rows, offsetof(TileCall, residual), offsetof(TileRow, residual));
-      for_each_sum(
-          rows, [&](const Vector& s, const Place& at, int v) { add_part(s, at, columns_of(v)); });
+      for_each_sum(offsetof(TileCall, residual), offsetof(TileRow, residual),
+                   [&](const Vector& s, const Place& at, int count) { add_part(s, at, count); });
     }
     load_curve(spec_.finish.curve, offsetof(TileCall, curve));
-    point_rows(rows, offsetof(TileCall, c), offsetof(TileRow, c));
-    for_each_sum(rows, [&](const Vector& s, const Place& at, int v) {
-      apply_curve(spec_.finish.curve, s);
-      store(at, s, columns_of(v));
-    });
+    for_each_sum(offsetof(TileCall, c), offsetof(TileRow, c),
+                 [&](const Vector& s, const Place& at, int count) {
+                   apply_curve(spec_.finish.curve, s);
+                   store(at, s, count);
+                 });
     L(done);
   }
 
@@ -206,13 +223,14 @@ class TileEmitter : public Assembler {
 
   const std::array<Reg64, kMaxTileRows> a_ = {r8, r9, r10, r11, r12, r13, r14, r15};
   const Reg64 b_ = rax;
-  const Reg64 k_ = rcx;
+  const Reg64 k_ = rcx;  // the height, when not multiplying
   const Reg64 depth_ = rdx;
   const Reg64 row_ = rsi;
   const Reg64 segment_ = rbx;
   const Reg64 ahead_ = rbp;
   const Xbyak::Address rows_left_ = qword[rsp];
   const Xbyak::Address segments_end_ = qword[rsp + 8];
+  const Xbyak::Address height_ = qword[rsp + 16];
 };
 
 }  // namespace

@@ -1,9 +1,10 @@
 // Depthwise and narrow groups on the slide kernel: a vector holds the outputs of several groups, and
 // the filter slides along the width.
+#include <numeric>
 #include <vector>
 
 #include "core/message.hpp"
-#include "cpu/blocks/bias.hpp"
+#include "cpu/blocks/weights.hpp"
 #include "cpu/blocks/cost.hpp"
 #include "cpu/blocks/outlet.hpp"
 #include "cpu/blocks/scratch.hpp"
@@ -68,6 +69,7 @@ struct Scheme {
   double valid = skips_padding ? valid_share(conv.axes[0]) * valid_share(conv.axes[1]) *
                                      valid_share(conv.axes[2])
                                : 1;
+  double crowding = crowding_cycles();
 
   Index vector_floats() const { return conv.taps() * conv.group_in * lanes; }
 
@@ -80,8 +82,34 @@ struct Scheme {
         Cells::compact(conv.axes[0], {0, shape.outputs[0], phases[0]}, steps.taps()[0]),
         Cells::compact(conv.axes[1], {0, shape.outputs[1], phases[1]}, steps.taps()[1]),
         slider.cells(shape.outputs[2])};
-    const Index pitch = pixel_pitch(shape.parts * bundles.inputs);
-    return Inlet::gathered(cells, Pitches::of_pixels(shape.samples, sizes_of(cells), pitch));
+    // Each bundle is an image of its own, so that a large window takes no more of L1 than it must.
+    Pitches pitches = Pitches::of_pixels(shape.samples, sizes_of(cells), bundles.inputs);
+    pitches.bundled = bundles.inputs;
+    pitches.bundle = odd_pitch(pitches.floats);
+    pitches.floats = shape.parts * pitches.bundle;
+    return Inlet::gathered(cells, pitches);
+  }
+
+  // Bundles that go through a box together: as many as keep the rows of their windows in L1.
+  Index pass_bundles(const BoxShape& shape) const {
+    if (!gathers) return shape.parts;
+    const Index row = slider.cells(shape.outputs[2]).size() * bundles.inputs;
+    const Index floats = steps.taps()[0] * steps.taps()[1] * row +
+                         steps.tap_count() * conv.group_in * bundles.vectors * lanes;
+    return std::max<Index>(1, backend.target().l1_bytes * tune("WL1", 100) / 100 / (floats * Index{sizeof(float)}));
+  }
+
+  // In place, a tile's inputs lie a pixel apart. If there are too many for the cache sets that they
+  // fall into, each is fetched from L2 every time.
+  double crowding_cycles() const {
+    if (gathers) return 0;
+    const Index pitch = std::abs(conv.x.space[2]) * conv.axes[2].dilation;
+    const Index sets = backend.target().l1_bytes / kLineBytes / cost::kL1Ways;
+    const double crowding = pitch % kLineFloats == 0 ? std::gcd(pitch / kLineFloats, sets) : 1;
+    const double inputs = slider.outputs() + steps.taps()[2];
+    const double bytes = steps.taps()[0] * steps.taps()[1] * inputs * kLineBytes * crowding;
+    const double missed = std::clamp(bytes / backend.target().l1_bytes - 0.5, 0.0, 1.0);
+    return missed * inputs * slider.most_chunks() * kLineFloats * cost::kFromL2 / 2;
   }
 
   Pitches sums_pitches(const BoxShape& shape) const {
@@ -99,9 +127,9 @@ struct Scheme {
     const Index width = shape.outputs[2];
     const double vectors = shape.parts * bundles.vectors;
     const double lines = valid * conv.axes[0].kernel * conv.axes[1].kernel * conv.group_in;
-    const double calls = ceil_div(width, slider.outputs()) * bundles.vectors * steps.count();
+    const double calls = ceil_div(width, slider.outputs()) * bundles.vectors * steps.count() * ceil_div(shape.parts, pass_bundles(shape));
     const double row =
-        vectors * (lines * slider.line_cycles(width) + steps.count() * slider.store_cycles(width)) +
+        vectors * (lines * (slider.line_cycles(width) + ceil_div(width, slider.outputs()) * crowding) + steps.count() * slider.store_cycles(width)) +
         (calls + 1) * cost::kCall;
     const double input = steps.count() * inlet.cycles(conv, Along::channels, shape.samples,
                                                       shape.parts * bundles.inputs, lanes);
@@ -136,6 +164,7 @@ class Depthwise final : public Routine, Scheme {
         inlet_(gathers ? gathering(partition_.shape()) : Inlet::in_place(conv, phases)),
         sums_pitches_(sums_pitches(partition_.shape())),
         result_pitches_(result_pitches(partition_.shape())),
+        pass_bundles_(pass_bundles(partition_.shape())),
         kernel_(kernel_for(0, 0)),
         last_kernel_(kernel_for(bundles.count - 1, bundles.vectors - 1)) {
     for (Index i = 0; i < conv.group_in * lanes && bundles.shuffles(); ++i) {
@@ -243,6 +272,7 @@ class Depthwise final : public Routine, Scheme {
                                  {box, inputs, step.taps, !skips_padding}, window_.in(scratch));
     const Index vector_pitch = bundles.vectors * lanes;
     const float* bias = bias_.in(operands.packed) + box.parts.begin * vector_pitch;
+    const float* weights = weights_.in(operands.packed) + box.parts.begin * bundles.vectors * vector_floats();
 
     const Placed<float> sums{sums_.in(scratch), sums_pitches_};
     const Placed<const float> start =
@@ -251,8 +281,7 @@ class Depthwise final : public Routine, Scheme {
         step.last ? outlet.target(patch, operands, {result_.in(scratch), result_pitches_}) : sums;
     const Placed<const float> residual = outlet.residual(patch, operands);
 
-    SlideCall call{.x_repeat = bundles.inputs,
-                   .w = weights_.in(operands.packed) + box.parts.begin * bundles.vectors * vector_floats(),
+    SlideCall call{.x_repeat = gathers ? inlet_.pitches().bundle : bundles.inputs,
                    .w_repeat = bundles.vectors * vector_floats(),
                    .lines = lines_.in(scratch),
                    .chunks = chunks_.in(scratch),
@@ -266,7 +295,7 @@ class Depthwise final : public Routine, Scheme {
     const Pitches x_pitches = inlet_.output_pitches();
     const Stretch& columns = box.axes[2];
     std::optional<std::pair<Range, Range>> listed;
-    for_each_row(box, [&](Index n, Index d, Index h) {
+    const auto run_row = [&](Range pass, Index n, Index d, Index h) {
       const std::pair taps{needed_taps(0, box.axes[0].at(d), step),
                            needed_taps(1, box.axes[1].at(h), step)};
       if (listed != taps) {
@@ -282,9 +311,15 @@ class Depthwise final : public Routine, Scheme {
         call.start.data = start.at(n, d, h, w);
         call.y.data = y.at(n, d, h, w);
         call.residual.data = residual.at(n, d, h, w);
-        run_bundles(call, box.parts);
+        call.w = weights;
+        call.skip_repeats(pass.begin - box.parts.begin);
+        run_bundles(call, pass);
       }
-    });
+    };
+    for (Index first = box.parts.begin; first < box.parts.end; first += pass_bundles_) {
+      const Range pass{first, std::min(first + pass_bundles_, box.parts.end)};
+      for_each_row(box, [&](Index n, Index d, Index h) { run_row(pass, n, d, h); });
+    }
   }
 
   // `call` points at the first vector of the first of these bundles.
@@ -312,6 +347,7 @@ class Depthwise final : public Routine, Scheme {
   Inlet inlet_;
   Pitches sums_pitches_;
   Pitches result_pitches_;
+  Index pass_bundles_;
   Kernel<SlideSpec> kernel_;
   Kernel<SlideSpec> last_kernel_;  // for a vector that is not full
   std::vector<std::int32_t> shuffles_;

@@ -2,7 +2,7 @@
 #include "cpu/solvers/direct.hpp"
 
 #include "core/message.hpp"
-#include "cpu/blocks/bias.hpp"
+#include "cpu/blocks/weights.hpp"
 #include "cpu/blocks/cost.hpp"
 #include "cpu/blocks/outlet.hpp"
 #include "cpu/blocks/panels.hpp"
@@ -104,7 +104,7 @@ class Direct final : public BoxRoutine, Scheme {
       : Scheme(scheme),
         partition_(tasks),
         inlet_(gathers ? gathering(partition_.shape()) : Inlet::in_place(conv, phases)),
-        kernels_(backend, panels, outlet.finish(), inlet_.pitches().channel) {
+        kernels_(backend, panels, {.a_step = inlet_.pitches().channel, .finish = outlet.finish()}) {
     const BoxShape& shape = partition_.shape();
     Index region_count = 1;
     for (int a = 0; a < kAxes && skips_padding; ++a) {
@@ -180,18 +180,9 @@ class Direct final : public BoxRoutine, Scheme {
       bias[i] = i < columns.size() ? bias_of(filter, group * conv.group_out + columns.begin + i) : 0;
     }
     steps.for_each([&](const Step& step) {
-      const auto& [d, h, w] = step.taps;
-      const Index tap = step.channels.size() * width;
       float* to = weights_.in(packed) + weights_offset(group, step, panel);
       if (columns.size() < width) std::fill_n(to, step.terms() * width, 0.0F);
-      const Index first =
-          filter.offset(group, columns.begin, step.channels.begin, {d.begin, h.begin, w.begin});
-      copy_strided(backend.simd().copy, static_cast<const float*>(filter.data) + first, to,
-                   {{d.size(), filter.tap[0], h.size() * w.size() * tap},
-                    {h.size(), filter.tap[1], w.size() * tap},
-                    {w.size(), filter.tap[2], tap},
-                    {step.channels.size(), filter.in, width},
-                    {columns.size(), filter.out, 1}});
+      copy_step(backend.simd(), filter, {group, columns, step}, to, width, 1);
     });
   }
 

@@ -1,7 +1,7 @@
 // Few output channels on the slide kernel: vectors run along the width, and the filter slides down the
 // rows. A single row is cut into vectors, which then take the place of the rows.
 #include "core/message.hpp"
-#include "cpu/blocks/bias.hpp"
+#include "cpu/blocks/weights.hpp"
 #include "cpu/blocks/cost.hpp"
 #include "cpu/blocks/outlet.hpp"
 #include "cpu/blocks/scratch.hpp"

@@ -6,6 +6,8 @@ namespace faltung::detail {
 
 extern const Solver kDirect;
 extern const Solver kDepthwise;
+extern const Solver kIm2col;
+extern const Solver kPhases;
 extern const Solver kPlanar;
 extern const Solver kWinograd;
 extern const Solver kDenseGradWeight;

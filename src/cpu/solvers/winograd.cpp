@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "core/message.hpp"
-#include "cpu/blocks/bias.hpp"
+#include "cpu/blocks/weights.hpp"
 #include "cpu/blocks/cost.hpp"
 #include "cpu/solvers/direct.hpp"
 #include "cpu/solvers/forward.hpp"

@@ -3,15 +3,6 @@
 namespace faltung::detail {
 namespace {
 
-template <class Visit>
-void for_each_index(const Index3& counts, Visit visit) {
-  for (Index d = 0; d < counts[0]; ++d) {
-    for (Index h = 0; h < counts[1]; ++h) {
-      for (Index w = 0; w < counts[2]; ++w) visit(Index3{d, h, w});
-    }
-  }
-}
-
 Index flatten(const Index3& at, const Index3& counts) {
   return (at[0] * counts[1] + at[1]) * counts[2] + at[2];
 }
@@ -26,14 +17,14 @@ PointProducts::PointProducts(const WinogradScheme& scheme, const BoxShape& shape
                              Arena& packed)
     : scheme_(scheme),
       // They never finish a sum, but so they are the very kernels that the repair of a tile needs.
-      kernels_(scheme.backend, scheme.panels, scheme.outlet.finish()),
+      kernels_(scheme.backend, scheme.panels, {.finish = scheme.outlet.finish()}),
       tile_pitch_(scheme.widest_sheet()),
       point_pitch_(odd_pitch(scheme.tiles(shape) * tile_pitch_)),
       result_(scratch.reserve<float>(scheme.points() * point_pitch_)),
       weights_(packed.reserve<float>(sheet_offset(scheme.conv.groups, 0))) {
   const auto& [d, h, w] = scheme.splits;
   Index terms = 0;
-  for_each_index({d.points(), h.points(), w.points()}, [&](const Index3& point) {
+  for_each_index(Index3{d.points(), h.points(), w.points()}, [&](const Index3& point) {
     Index3 pieces{};
     Index3 shortened{};
     for (int a = 0; a < kAxes; ++a) {

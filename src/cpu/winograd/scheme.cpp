@@ -210,7 +210,7 @@ Partition WinogradScheme::partition(int threads) const {
                     .parts_outermost = 1.0 * terms() * conv.group_out > inputs};
   const auto cost_of = [this](const BoxShape& shape) { return estimate(shape); };
   Partition best(space, cost_of, tune("WMAX", kMostTileBytes / 1024) * 1024, threads);
-  for (const Index bytes : {backend.target().l2_bytes * 2, backend.target().l2_bytes, backend.target().l2_bytes / 2}) {
+  for (const Index bytes : {backend.target().l2_bytes}) {
     const Partition smaller(space, cost_of, std::min(bytes, kMostTileBytes), threads);
     if (smaller.time() < best.time() && !tune("WMAX", 0)) best = smaller;
   }

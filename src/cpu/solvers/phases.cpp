@@ -1,0 +1,205 @@
+// The input gradient, and so transposed convolution, as forward problems. The inputs of one phase of the
+// stride are reached by every so-many-th tap, as if by a dense convolution of y with those taps
+// mirrored. No inserted zero is ever multiplied, and every forward solver applies.
+#include <numeric>
+#include <vector>
+
+#include "core/message.hpp"
+#include "cpu/blocks/padding.hpp"
+#include "cpu/blocks/scratch.hpp"
+#include "cpu/solvers/solvers.hpp"
+
+namespace faltung::detail {
+namespace {
+
+// Each phase is planned and run on its own. Longer strides are left to the product and col2im.
+constexpr double kMostPhases = 64;
+// Waking the team and waiting for its last task, for each phase.
+constexpr double kPhaseCycles = 6000;
+
+// The taps that reach input `phase` of `axis`, and every stride-th after it; the last of them first.
+Stretch taps_of(const Axis& axis, Index phase) {
+  const Index period = axis.stride / std::gcd(axis.stride, axis.dilation);
+  for (Index tap = axis.kernel - 1; tap >= std::max<Index>(0, axis.kernel - period); --tap) {
+    if (floor_mod(phase + axis.pad_begin - tap * axis.dilation, axis.stride) == 0) {
+      return {tap, tap / period + 1, -period};
+    }
+  }
+  return {0, 0, 0};
+}
+
+class Phase {
+ public:
+  Phase(const Conv& original, const Index3& first) : first_(first), conv_(original) {
+    conv_.pass = Pass::forward;
+    conv_.padding_mode = PaddingMode::zeros;
+    conv_.pad_value = 0;
+    std::swap(conv_.x, conv_.y);
+    std::swap(conv_.group_in, conv_.group_out);
+    for (int a = 0; a < kAxes; ++a) {
+      taps_[a] = taps_of(original.axes[a], first[a]);
+      untouched_ = untouched_ || taps_[a].count == 0;
+    }
+    for (int a = 0; a < kAxes; ++a) rewrite(a, original.axes[a]);
+    if (untouched_) {
+      conv_.group_out *= std::exchange(conv_.groups, 1);
+      conv_.group_in = 1;
+    }
+  }
+
+  const Conv& conv() const { return conv_; }
+
+  Filter filter(const Filter& original) const {
+    if (untouched_) return {.data = original.data, .type = original.type, .bias = original.bias};
+    Filter result = original;
+    const Index first = original.offset(0, 0, 0, {taps_[0].first, taps_[1].first, taps_[2].first});
+    result.data = static_cast<std::byte*>(original.data) + first * size_of(original.type);
+    std::swap(result.in, result.out);
+    for (int a = 0; a < kAxes; ++a) result.tap[a] *= taps_[a].step;
+    return result;
+  }
+
+  Operands operands(const Conv& original, Operands all) const {
+    const auto bytes = [&](const Addressing& tensor) {
+      return tensor.offset(0, 0, first_) * size_of(tensor.type);
+    };
+    all.output = static_cast<std::byte*>(all.output) + bytes(original.x);
+    if (original.residual) {
+      all.residual = static_cast<const std::byte*>(all.residual) + bytes(*original.residual);
+    }
+    return all;
+  }
+
+  std::string describe_taps() const {
+    std::string text = "taps";
+    for (const Stretch& taps : taps_) text += concat(" ", taps.first, ":", taps.count, ":", taps.step);
+    return text;
+  }
+
+ private:
+  void rewrite(int a, const Axis& axis) {
+    const Index outputs = ceil_div(axis.size - first_[a], axis.stride);
+    Axis& dense = conv_.axes[a] = {.size = axis.output()};
+    if (!untouched_) {
+      dense.kernel = taps_[a].count;
+      dense.dilation = axis.dilation / std::gcd(axis.stride, axis.dilation);
+      dense.pad_begin = (taps_[a].first * axis.dilation - axis.pad_begin - first_[a]) / axis.stride;
+    } else if (a + 1 == kAxes) {
+      // No tap reaches these inputs. Windows that lie wholly in the padding leave just the epilogue.
+      dense.pad_begin = outputs;
+    }
+    dense.pad_end = outputs + dense.extent() - 1 - dense.size - dense.pad_begin;
+    if (outputs == 1) return;
+    conv_.y.space[a] *= axis.stride;
+    if (conv_.residual) conv_.residual->space[a] *= axis.stride;
+  }
+
+  Index3 first_;  // input of each axis
+  Conv conv_;
+  std::array<Stretch, kAxes> taps_;
+  bool untouched_ = false;
+};
+
+Index3 phase_counts(const Conv& conv) {
+  Index3 counts{};
+  for (int a = 0; a < kAxes; ++a) counts[a] = std::min(conv.axes[a].stride, conv.axes[a].size);
+  return counts;
+}
+
+std::vector<Phase> phases_of(const Conv& conv) {
+  std::vector<Phase> phases;
+  for_each_index(phase_counts(conv), [&](const Index3& first) { phases.emplace_back(conv, first); });
+  return phases;
+}
+
+class Phases final : public Routine {
+ public:
+  Phases(const Conv& conv, const std::vector<Candidate>& candidates, int threads) : conv_(conv) {
+    Arena packed;
+    for (const Phase& phase : phases_of(conv)) {
+      const Candidate& candidate = candidates[parts_.size()];
+      auto routine = candidate.build(phase.conv(), threads);
+      const Footprint needs = routine->footprint();
+      parts_.push_back({phase, std::move(routine), packed.reserve<std::byte>(needs.packed)});
+      footprint_ = {std::max(footprint_.scratch, needs.scratch),
+                    std::max(footprint_.shared, needs.shared), packed.bytes()};
+    }
+  }
+
+  Footprint footprint() const override { return footprint_; }
+
+  std::string packing_format() const override {
+    std::string format = "phases";
+    for (const Part& part : parts_) {
+      format += concat(" (", part.phase.describe_taps(), " ", part.routine->packing_format(), ")");
+    }
+    return format;
+  }
+
+  void pack(const Filter& filter, std::byte* packed, Team& team) const override {
+    for (const Part& part : parts_) {
+      part.routine->pack(part.phase.filter(filter), part.packed.in(packed), team);
+    }
+  }
+
+  void run(const Operands& operands, Team& team) const override {
+    for (const Part& part : parts_) {
+      Operands own = part.phase.operands(conv_, operands);
+      own.filter = part.phase.filter(operands.filter);
+      own.packed = part.packed.in(operands.packed);
+      part.routine->run(own, team);
+    }
+  }
+
+  std::string describe() const override {
+    return concat(parts_.size(), " forward problems, the first in ", parts_[0].routine->describe());
+  }
+
+ private:
+  struct Part {
+    Phase phase;
+    std::unique_ptr<Routine> routine;
+    Slot<std::byte> packed;
+  };
+
+  Conv conv_;
+  std::vector<Part> parts_;
+  Footprint footprint_;
+};
+
+Offer offer_phases(const Conv& conv, const Context& context) {
+  if (conv.pass != Pass::grad_input) return Offer::refuse("it computes only the input gradient");
+  // A constant has no gradient, so it counts as zero here.
+  if (conv.padding_mode != PaddingMode::constant && !padding_is_zero(conv)) {
+    return Offer::refuse("it cannot fold the padding back into the input");
+  }
+  const auto [d, h, w] = phase_counts(conv);
+  if (1.0 * d * h * w > kMostPhases) return Offer::refuse("the stride has too many phases");
+
+  Candidate whole;
+  std::vector<Candidate> candidates;
+  double heaviest = -1;
+  for (const Phase& phase : phases_of(conv)) {
+    Offer offer = context.plan(phase.conv());
+    if (offer.candidates.empty()) return Offer::refuse(concat("for one phase, ", offer.refusal));
+    const Candidate& candidate = candidates.emplace_back(std::move(offer.candidates.front()));
+    whole.cycles += candidate.cycles + kPhaseCycles;
+    // The plan goes by the name of its largest part, but Winograd's looser accuracy must show.
+    if (candidate.family == Algorithm::winograd ||
+        (candidate.cycles > heaviest && whole.family != Algorithm::winograd)) {
+      heaviest = candidate.cycles;
+      whole.variant = candidate.variant;
+      whole.family = candidate.family;
+    }
+  }
+  whole.build = [candidates = std::move(candidates)](const Conv& sized, int threads) {
+    return std::make_unique<Phases>(sized, candidates, threads);
+  };
+  return {{std::move(whole)}};
+}
+
+}  // namespace
+
+const Solver kPhases{"phases", Algorithm::automatic, offer_phases};
+
+}  // namespace faltung::detail
