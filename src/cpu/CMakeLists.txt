@@ -5,6 +5,7 @@ target_sources(faltung PRIVATE
   backend.cpp
   blocks/copy.cpp
   blocks/inlet.cpp
+  blocks/lookahead.cpp
   blocks/outlet.cpp
   blocks/padding.cpp
   blocks/panels.cpp

@@ -25,10 +25,7 @@ class Gather {
     const Range taps = request_.taps[a];
 
     for (Index strand = 0; strand < std::min(cells.strands, taps.size()); ++strand) {
-      const Index later_taps = (taps.size() - 1 - strand) / cells.strands;
-      Stretch left{input_of(axis, outputs.first, taps.begin + strand),
-                   (outputs.count - 1) * cells.output_step + later_taps * cells.tap_step + 1,
-                   cells.gap};
+      Stretch left = cells.strand(axis, outputs, taps, strand);
       float* cell = to + strand * cells.length * inlet_.pitches().cell[a];
       while (left.count > 0) {
         const PaddingRun run = first_run(left, axis.size, conv_.padding_mode);

@@ -25,6 +25,13 @@ struct Cells {
   // The smaller of the two.
   static Cells compact(const Axis& axis, const Stretch& outputs, Index taps);
 
+  // The input coordinates of one strand, for these outputs and taps.
+  Stretch strand(const Axis& axis, const Stretch& outputs, Range taps, Index i) const {
+    const Index later_taps = (taps.size() - 1 - i) / strands;
+    return {input_of(axis, outputs.first, taps.begin + i),
+            (outputs.count - 1) * output_step + later_taps * tap_step + 1, gap};
+  }
+
   Index size() const { return strands * length; }
   Index tap_cell(Index tap) const {
     return strands == 1 ? tap * tap_step : tap % strands * length + tap / strands * tap_step;

@@ -19,6 +19,10 @@ struct Step {
   bool first = true;
   bool last = true;
 
+  // Its channels in the whole tensor.
+  Range inputs(const Conv& conv, Index group) const {
+    return {group * conv.group_in + channels.begin, group * conv.group_in + channels.end};
+  }
   Index tap_count() const { return taps[0].size() * taps[1].size() * taps[2].size(); }
   Index terms() const { return channels.size() * tap_count(); }
 };

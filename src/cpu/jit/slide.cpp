@@ -18,6 +18,7 @@ class SlideEmitter : public Assembler {
     add(lines_end_, arg(offsetof(SlideCall, lines)));
     imul(chunks_end_, arg(offsetof(SlideCall, chunk_count)), sizeof(SlideChunk));
     add(chunks_end_, arg(offsetof(SlideCall, chunks)));
+    mov(ahead_, arg(offsetof(SlideCall, prefetch)));
     xor_(repeat_, repeat_);
 
     L(repeat);
@@ -33,6 +34,7 @@ class SlideEmitter : public Assembler {
     inc(repeat_);
     cmp(repeat_, arg(offsetof(SlideCall, repeats)));
     jl(repeat);
+    mov(arg(offsetof(SlideCall, prefetch)), ahead_);
     leave();
   }
 
@@ -106,21 +108,38 @@ class SlideEmitter : public Assembler {
     load_filter(taps);
     mov(line_x_, qword[line_ + offsetof(SlideLine, x)]);
     lea(line_x_, ptr[chunk_x_ + line_x_ * kFloat]);
-    for (int i = 0; i < inputs(taps); ++i) {
-      if (i % spec_.stride >= taps) continue;  // between two windows
-      if (guarded) {
+    // Each round takes one input from every window, so that multiply-adds into the same sum lie as
+    // far apart as they can. In their natural order they would fill the scheduler.
+    for (int round = 0; round < taps; ++round) {
+      for (int i = round; i < inputs(taps); i += taps) {
+        if (i % spec_.stride >= taps) continue;  // between two windows
+        if (!guarded) {
+          feed(i, taps);
+          continue;
+        }
         Label absent;
         bt(present_, i);
         jnc(absent, T_SHORT);
         feed(i, taps);
         L(absent);
-      } else {
-        feed(i, taps);
       }
     }
+    if (spec_.prefetches) prefetch();
     add(line_, sizeof(SlideLine));
     cmp(line_, lines_end_);
     jne(loop);
+  }
+
+  void prefetch() {
+    Label done;
+    cmp(ahead_, arg(offsetof(SlideCall, prefetch_end)));
+    jae(done, T_SHORT);
+    for (int i = 0; i < kSlidePrefetches; ++i) {
+      mov(line_x_, qword[ahead_ + i * sizeof(float*)]);
+      prefetcht1(ptr[line_x_]);
+    }
+    add(ahead_, kSlidePrefetches * sizeof(float*));
+    L(done);
   }
 
   void load_filter(int taps) {
@@ -214,6 +233,7 @@ class SlideEmitter : public Assembler {
   const Reg64 repeat_ = r15;
   const Reg64 lines_end_ = r14;
   const Reg64 chunks_end_ = r13;
+  const Reg64 ahead_ = r12;
   const Reg64 x_ = r8;
   const Reg64 w_ = r9;
   const Reg64 chunk_ = r10;

@@ -90,24 +90,15 @@ struct Scheme {
     return Inlet::gathered(cells, pitches);
   }
 
-  // Bundles that go through a box together: as many as keep the rows of their windows in L1.
-  Index pass_bundles(const BoxShape& shape) const {
-    if (!gathers) return shape.parts;
-    const Index row = slider.cells(shape.outputs[2]).size() * bundles.inputs;
-    const Index floats = steps.taps()[0] * steps.taps()[1] * row +
-                         steps.tap_count() * conv.group_in * bundles.vectors * lanes;
-    return std::max<Index>(1, backend.target().l1_bytes * tune("WL1", 100) / 100 / (floats * Index{sizeof(float)}));
-  }
-
   // In place, a tile's inputs lie a pixel apart. If there are too many for the cache sets that they
   // fall into, each is fetched from L2 every time.
   double crowding_cycles() const {
     if (gathers) return 0;
     const Index pitch = std::abs(conv.x.space[2]) * conv.axes[2].dilation;
     const Index sets = backend.target().l1_bytes / kLineBytes / cost::kL1Ways;
-    const double crowding = pitch % kLineFloats == 0 ? std::gcd(pitch / kLineFloats, sets) : 1;
+    const double overuse = pitch % kLineFloats == 0 ? std::gcd(pitch / kLineFloats, sets) : 1;
     const double inputs = slider.outputs() + steps.taps()[2];
-    const double bytes = steps.taps()[0] * steps.taps()[1] * inputs * kLineBytes * crowding;
+    const double bytes = steps.taps()[0] * steps.taps()[1] * inputs * kLineBytes * overuse;
     const double missed = std::clamp(bytes / backend.target().l1_bytes - 0.5, 0.0, 1.0);
     return missed * inputs * slider.most_chunks() * kLineFloats * cost::kFromL2 / 2;
   }
@@ -127,7 +118,7 @@ struct Scheme {
     const Index width = shape.outputs[2];
     const double vectors = shape.parts * bundles.vectors;
     const double lines = valid * conv.axes[0].kernel * conv.axes[1].kernel * conv.group_in;
-    const double calls = ceil_div(width, slider.outputs()) * bundles.vectors * steps.count() * ceil_div(shape.parts, pass_bundles(shape));
+    const double calls = ceil_div(width, slider.outputs()) * bundles.vectors * steps.count();
     const double row =
         vectors * (lines * (slider.line_cycles(width) + ceil_div(width, slider.outputs()) * crowding) + steps.count() * slider.store_cycles(width)) +
         (calls + 1) * cost::kCall;
@@ -164,7 +155,6 @@ class Depthwise final : public Routine, Scheme {
         inlet_(gathers ? gathering(partition_.shape()) : Inlet::in_place(conv, phases)),
         sums_pitches_(sums_pitches(partition_.shape())),
         result_pitches_(result_pitches(partition_.shape())),
-        pass_bundles_(pass_bundles(partition_.shape())),
         kernel_(kernel_for(0, 0)),
         last_kernel_(kernel_for(bundles.count - 1, bundles.vectors - 1)) {
     for (Index i = 0; i < conv.group_in * lanes && bundles.shuffles(); ++i) {
@@ -282,6 +272,7 @@ class Depthwise final : public Routine, Scheme {
     const Placed<const float> residual = outlet.residual(patch, operands);
 
     SlideCall call{.x_repeat = gathers ? inlet_.pitches().bundle : bundles.inputs,
+                   .w = weights,
                    .w_repeat = bundles.vectors * vector_floats(),
                    .lines = lines_.in(scratch),
                    .chunks = chunks_.in(scratch),
@@ -295,7 +286,7 @@ class Depthwise final : public Routine, Scheme {
     const Pitches x_pitches = inlet_.output_pitches();
     const Stretch& columns = box.axes[2];
     std::optional<std::pair<Range, Range>> listed;
-    const auto run_row = [&](Range pass, Index n, Index d, Index h) {
+    for_each_row(box, [&](Index n, Index d, Index h) {
       const std::pair taps{needed_taps(0, box.axes[0].at(d), step),
                            needed_taps(1, box.axes[1].at(h), step)};
       if (listed != taps) {
@@ -311,15 +302,9 @@ class Depthwise final : public Routine, Scheme {
         call.start.data = start.at(n, d, h, w);
         call.y.data = y.at(n, d, h, w);
         call.residual.data = residual.at(n, d, h, w);
-        call.w = weights;
-        call.skip_repeats(pass.begin - box.parts.begin);
-        run_bundles(call, pass);
+        run_bundles(call, box.parts);
       }
-    };
-    for (Index first = box.parts.begin; first < box.parts.end; first += pass_bundles_) {
-      const Range pass{first, std::min(first + pass_bundles_, box.parts.end)};
-      for_each_row(box, [&](Index n, Index d, Index h) { run_row(pass, n, d, h); });
-    }
+    });
   }
 
   // `call` points at the first vector of the first of these bundles.
@@ -347,7 +332,6 @@ class Depthwise final : public Routine, Scheme {
   Inlet inlet_;
   Pitches sums_pitches_;
   Pitches result_pitches_;
-  Index pass_bundles_;
   Kernel<SlideSpec> kernel_;
   Kernel<SlideSpec> last_kernel_;  // for a vector that is not full
   std::vector<std::int32_t> shuffles_;

@@ -10,7 +10,6 @@
 #include "cpu/blocks/scratch.hpp"
 #include "cpu/solvers/forward.hpp"
 #include "cpu/solvers/solvers.hpp"
-#include "cpu/tune.hpp"
 
 namespace faltung::detail {
 namespace {
@@ -25,7 +24,7 @@ struct Scheme {
   bool gathers;
   bool skips_padding;
   Index3 phases = {1, 1, 1};
-  Steps steps{conv, tune("CHAIN", kMaxChain), kMinStepChannels};
+  Steps steps{conv, kMaxChain, kMinStepChannels};
   Panels panels{backend, conv.group_out};
   Outlet outlet{conv, Along::channels};
   double valid = skips_padding ? valid_share(conv.axes[0]) * valid_share(conv.axes[1]) *
@@ -91,7 +90,7 @@ struct Scheme {
     const Space space{.whole = {conv.batch, conv.outputs(), conv.groups * panels.count()},
                       .parts_outermost = group_floats() > inputs};
     return {space, [this](const BoxShape& shape) { return estimate(shape); },
-            backend.target().l2_bytes * tune("DL2", 50) / 100, threads};
+            backend.target().l2_bytes / 2, threads};
   }
 };
 
@@ -196,11 +195,9 @@ class Direct final : public BoxRoutine, Scheme {
 
   void run_step(const Work& work, const Step& step, Regions& regions) const {
     const auto& [operands, scratch, box, group, group_panels, lent_target] = work;
-    const Index first_input = group * conv.group_in;
-    const Range inputs{first_input + step.channels.begin, first_input + step.channels.end};
     TileCall call{.start = step.first ? TileStart::bias : TileStart::sums, .curve = outlet.curve()};
     call.a = inlet_.open(backend.simd(), conv, operands.input,
-                         {box, inputs, step.taps, !skips_padding}, window_.in(scratch));
+                         {box, step.inputs(conv, group), step.taps, !skips_padding}, window_.in(scratch));
 
     const Index mean_terms = regions.set_step(step) / box.positions();
     for (Index panel = group_panels.begin; panel < group_panels.end; ++panel) {

@@ -10,7 +10,6 @@
 #include "cpu/blocks/scratch.hpp"
 #include "cpu/solvers/forward.hpp"
 #include "cpu/solvers/solvers.hpp"
-#include "cpu/tune.hpp"
 
 namespace faltung::detail {
 namespace {
@@ -25,7 +24,7 @@ constexpr Index kPartRows = 24;
 struct Scheme {
   Conv conv;
   Backend backend;
-  Steps steps{conv, tune("ITERMS", kStepTerms), kLineFloats};
+  Steps steps{conv, kStepTerms, kLineFloats};
   Outlet outlet{conv, Along::width, conv.positions() == conv.axes[2].output()};
   Panels line{backend, conv.axes[2].output()};
   Index parts = ceil_div(conv.group_out, kPartRows);  // in a group
@@ -82,7 +81,7 @@ struct Scheme {
     const Space space{.whole = {conv.batch, outputs, conv.groups * parts},
                       .parts_outermost = group_floats() > inputs};
     return {space, [this](const BoxShape& shape) { return estimate(shape); },
-            backend.target().l2_bytes * tune("IL2", 50) / 100, threads};
+            backend.target().l2_bytes / 2, threads};
   }
 };
 
@@ -99,7 +98,7 @@ class Im2col final : public Routine, Scheme {
                  {.b_step = inlet_.pitches().channel, .bias_per_row = true, .finish = outlet.finish()}),
         columns_(scratch_.reserve<float>(inlet_.pitches().floats)),
         sums_(scratch_.reserve<float>(sums_pitches_.floats)),
-        rows_(scratch_.reserve<TileRow>(kMostBlockRows)),
+        rows_(scratch_.reserve<TileRow>(kBlockRows)),
         bias_(packed_.reserve<float>(conv.out_channels())),
         weights_(packed_.reserve<float>(conv.groups * group_floats())) {}
 
@@ -147,7 +146,7 @@ class Im2col final : public Routine, Scheme {
 
  private:
   // Rows that go through all panels together. Each is a stream of stores.
-  static constexpr Index kMostBlockRows = 8 * kPartRows;
+  static constexpr Index kBlockRows = 2 * kPartRows;
 
   struct Work {
     const Operands& operands;
@@ -180,8 +179,7 @@ class Im2col final : public Routine, Scheme {
   }
 
   void expand(const Work& work, const Step& step) const {
-    const Index first = work.group * conv.group_in;
-    const Range inputs{first + step.channels.begin, first + step.channels.end};
+    const Range inputs = step.inputs(conv, work.group);
     float* to = columns_.in(work.scratch);
     for_each_index(step.taps, [&](const Index3& tap) {
       const auto [d, h, w] = tap;
@@ -196,10 +194,9 @@ class Im2col final : public Routine, Scheme {
     const Placed<float> y = outlet.target(patch, work.operands, sums);
     const Placed<const float> residual = outlet.residual(patch, work.operands);
     const Index height = patch.channels.size();
-    const Index block = tune("IROWS", 2) * kPartRows;
     const TileSegment segment{.depth = step.terms()};
     TileRow* rows = rows_.in(work.scratch);
-    for (Index r = 0; r < std::min(block, height); ++r) {
+    for (Index r = 0; r < std::min(kBlockRows, height); ++r) {
       rows[r] = {r * step.terms(), r * sums.pitches.channel, r * y.pitches.channel,
                  r * residual.pitches.channel};
     }
@@ -210,15 +207,15 @@ class Im2col final : public Routine, Scheme {
                   .start = step.first ? TileStart::bias : TileStart::sums,
                   .curve = outlet.curve()};
     const float* weights = weights_.in(work.operands.packed);
-    for (Index r = 0; r < height; r += block) {
-      call.row_count = std::min(block, height - r);
+    for (Index r = 0; r < height; r += kBlockRows) {
+      call.row_count = std::min(kBlockRows, height - r);
       call.a = weights + weights_offset(work.group, step, work.channels.begin + r);
       call.bias = bias_.in(work.operands.packed) + patch.channels.begin + r;
-      const float* next = r + block < height || step.last
+      const float* next = r + kBlockRows < height || step.last
                               ? call.a + call.row_count * step.terms()
                               : weights + weights_offset(work.group, steps.after(step), work.channels.begin);
       spread_prefetch(call, kernels_[0].spec(), call.row_count, step.terms() * work.panels.size(), next,
-                      block * step.terms() * sizeof(float));
+                      kBlockRows * step.terms() * sizeof(float));
       for (Index panel = work.panels.begin; panel < work.panels.end; ++panel) {
         const Index at = (panel - work.panels.begin) * panels_.width(0);
         call.b = columns_.in(work.scratch) + at;

@@ -108,7 +108,7 @@ class Winograd final : public Routine {
     const Placed<float> y = outlet.target(patch, operands, {result_.in(scratch), result_pitches_});
     const Placed<const float> residual = outlet.residual(patch, operands);
     // A tile that has to be computed again must still find its residual.
-    const bool overwrites_residual = operands.residual == operands.output;
+    const bool overwrites_residual = outlet.in_place() && operands.residual == operands.output;
 
     OutputTransform::Tile tile{.products = products,
                                .point_pitch = products_.point_pitch(),
@@ -116,13 +116,19 @@ class Winograd final : public Routine {
                                .bias = bias_.in(operands.packed) + first,
                                .y = y,
                                .residual = residual};
+    const auto attempt = [&](const OutputTransform::Tile& some) {
+      return (!overwrites_residual || output_.rehearse(some, scratch)) && output_.run(some, scratch);
+    };
+    Index done = 0;
     for_each_tile(box, [&](Index n, const Index3& at, const Index3& outputs) {
       tile.outputs = outputs;
       tile.y.data = y.at(n, at[0], at[1], at[2]);
       tile.residual.data = residual.at(n, at[0], at[1], at[2]);
-      const bool finite = (!overwrites_residual || !outlet.in_place() || output_.rehearse(tile, scratch)) &&
-                          output_.run(tile, scratch);
-      if (!finite) {
+      if (at[2] == 0 && output_.joins_tiles()) {
+        const Index count = box.axes[2].count / outputs[2];
+        done = attempt(OutputTransform::join(tile, count, products_.tile_pitch())) ? count * outputs[2] : 0;
+      }
+      if (at[2] >= done && !attempt(tile)) {
         Box alone{{box.samples.begin + n, box.samples.begin + n + 1}};
         for (int a = 0; a < kAxes; ++a) {
           alone.axes[a] = {box.axes[a].at(at[a]), outputs[a], box.axes[a].step};

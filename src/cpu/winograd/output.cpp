@@ -17,6 +17,15 @@ OutputTransform::OutputTransform(const WinogradScheme& scheme, Arena& scratch)
   }
 }
 
+OutputTransform::Tile OutputTransform::join(Tile first, Index count, Index tile_pitch) {
+  first.outputs[1] = count;
+  first.joined_pitch = tile_pitch;
+  for (Pitches* pitches : {&first.y.pitches, &first.residual.pitches}) {
+    pitches->cell[1] = first.outputs[2] * pitches->cell[2];
+  }
+  return first;
+}
+
 bool OutputTransform::run(const Tile& tile, std::byte* scratch) const {
   const int lanes = scheme_.backend.lanes();
   const Index row_points = scheme_.splits[2].points();
@@ -48,7 +57,8 @@ bool OutputTransform::run(const Tile& tile, std::byte* scratch) const {
     const Points rows =
         along(1, {slices.data + d * slice_points * slices.pitch, slices.pitch}, row_points);
     const auto finish = [&](const Kernel<TransformSpec>& kernel, Index channel, Index vectors) {
-      call.from = {rows.data + channel, rows.pitch, row_points * rows.pitch};
+      call.from = {rows.data + channel, rows.pitch,
+                   joins_tiles() ? tile.joined_pitch : row_points * rows.pitch};
       call.to = {tile.y.at(0, d, 0, 0, channel), y[2], y[1]};
       call.residual = {tile.residual.at(0, d, 0, 0, channel), residual[2], residual[1]};
       call.bias = tile.bias + channel;

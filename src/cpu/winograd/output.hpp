@@ -20,7 +20,15 @@ class OutputTransform {
     const float* bias;
     Placed<float> y;
     Placed<const float> residual;
+    Index joined_pitch = 0;  // of the products, from one row to the next, if it was joined
   };
+
+  // Tiles of a single row are too little work for a call. Then `count` neighbours can be joined into one
+  // tile of as many rows.
+  bool joins_tiles() const {
+    return !scheme_.splits[0].transforms() && !scheme_.splits[1].transforms();
+  }
+  static Tile join(Tile first, Index count, Index tile_pitch);
 
   // Returns false if some result was not finite before the epilogue.
   bool run(const Tile& tile, std::byte* scratch) const;
