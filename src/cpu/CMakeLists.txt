@@ -5,7 +5,6 @@ target_sources(faltung PRIVATE
   backend.cpp
   blocks/copy.cpp
   blocks/inlet.cpp
-  blocks/lookahead.cpp
   blocks/outlet.cpp
   blocks/padding.cpp
   blocks/panels.cpp

@@ -18,7 +18,6 @@ class SlideEmitter : public Assembler {
     add(lines_end_, arg(offsetof(SlideCall, lines)));
     imul(chunks_end_, arg(offsetof(SlideCall, chunk_count)), sizeof(SlideChunk));
     add(chunks_end_, arg(offsetof(SlideCall, chunks)));
-    mov(ahead_, arg(offsetof(SlideCall, prefetch)));
     xor_(repeat_, repeat_);
 
     L(repeat);
@@ -34,7 +33,6 @@ class SlideEmitter : public Assembler {
     inc(repeat_);
     cmp(repeat_, arg(offsetof(SlideCall, repeats)));
     jl(repeat);
-    mov(arg(offsetof(SlideCall, prefetch)), ahead_);
     leave();
   }
 
@@ -124,22 +122,9 @@ class SlideEmitter : public Assembler {
         L(absent);
       }
     }
-    if (spec_.prefetches) prefetch();
     add(line_, sizeof(SlideLine));
     cmp(line_, lines_end_);
     jne(loop);
-  }
-
-  void prefetch() {
-    Label done;
-    cmp(ahead_, arg(offsetof(SlideCall, prefetch_end)));
-    jae(done, T_SHORT);
-    for (int i = 0; i < kSlidePrefetches; ++i) {
-      mov(line_x_, qword[ahead_ + i * sizeof(float*)]);
-      prefetcht1(ptr[line_x_]);
-    }
-    add(ahead_, kSlidePrefetches * sizeof(float*));
-    L(done);
   }
 
   void load_filter(int taps) {
@@ -233,7 +218,6 @@ class SlideEmitter : public Assembler {
   const Reg64 repeat_ = r15;
   const Reg64 lines_end_ = r14;
   const Reg64 chunks_end_ = r13;
-  const Reg64 ahead_ = r12;
   const Reg64 x_ = r8;
   const Reg64 w_ = r9;
   const Reg64 chunk_ = r10;

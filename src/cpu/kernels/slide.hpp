@@ -57,10 +57,6 @@ struct SlideCall {
   SlideGrid<const float> residual = {};
   Index finished = 0;  // if 0, `y` takes whole vectors of unfinished sums
   CurveValues curve = {};
-  // Addresses that a later call will read. A kernel that prefetches takes kSlidePrefetches of them off
-  // the list for each line, and so may look a little past its end.
-  const float* const* prefetch = nullptr;
-  const float* const* prefetch_end = nullptr;
 
   void skip_repeats(Index count) {
     x += count * x_repeat;
@@ -72,7 +68,6 @@ struct SlideCall {
 };
 
 inline constexpr int kMaxSlideInputs = 63;
-inline constexpr int kSlidePrefetches = 2;
 
 struct SlideSpec {
   using Call = SlideCall;
@@ -93,7 +88,6 @@ struct SlideSpec {
   Index x_step = 0;
   Input input = Input::vector;
   bool scalar_weights = false;
-  bool prefetches = false;
   int load_lanes = 0;  // floats that may be read at an input's address
   int store_lanes = 0;
   Finish finish = {};

@@ -90,6 +90,17 @@ struct Scheme {
     return Inlet::gathered(cells, pitches);
   }
 
+  bool by_columns() const { return tune("COL", gathers); }
+  // Gathered bundles go down the rows a column of tiles at a time, so that each tile finds most of its
+  // window in L1. This many can do so together.
+  Index pass_bundles(const BoxShape& shape) const {
+    if (!by_columns()) return shape.parts;
+    const Index row = slider.cells(slider.outputs()).size() * bundles.inputs;
+    const Index floats = steps.taps()[0] * steps.taps()[1] * row +
+                         steps.tap_count() * conv.group_in * bundles.vectors * lanes;
+    return std::max<Index>(tune("MINP", 2), backend.target().l1_bytes * tune("WL1", 100) / 100 / (floats * Index{sizeof(float)}));
+  }
+
   // In place, a tile's inputs lie a pixel apart. If there are too many for the cache sets that they
   // fall into, each is fetched from L2 every time.
   double crowding_cycles() const {
@@ -118,7 +129,7 @@ struct Scheme {
     const Index width = shape.outputs[2];
     const double vectors = shape.parts * bundles.vectors;
     const double lines = valid * conv.axes[0].kernel * conv.axes[1].kernel * conv.group_in;
-    const double calls = ceil_div(width, slider.outputs()) * bundles.vectors * steps.count();
+    const double calls = ceil_div(width, slider.outputs()) * bundles.vectors * steps.count() * ceil_div(shape.parts, pass_bundles(shape));
     const double row =
         vectors * (lines * (slider.line_cycles(width) + ceil_div(width, slider.outputs()) * crowding) + steps.count() * slider.store_cycles(width)) +
         (calls + 1) * cost::kCall;
@@ -155,6 +166,7 @@ class Depthwise final : public Routine, Scheme {
         inlet_(gathers ? gathering(partition_.shape()) : Inlet::in_place(conv, phases)),
         sums_pitches_(sums_pitches(partition_.shape())),
         result_pitches_(result_pitches(partition_.shape())),
+        pass_bundles_(pass_bundles(partition_.shape())),
         kernel_(kernel_for(0, 0)),
         last_kernel_(kernel_for(bundles.count - 1, bundles.vectors - 1)) {
     for (Index i = 0; i < conv.group_in * lanes && bundles.shuffles(); ++i) {
@@ -233,25 +245,38 @@ class Depthwise final : public Routine, Scheme {
     return backend.kernel(spec);
   }
 
-  // The taps of `step` on axis `a` that this output needs.
+  // The taps on axis `a` that this output needs, counted within the step.
   Range needed_taps(int a, Index output, const Step& step) const {
-    return skips_padding ? intersect(valid_taps(conv.axes[a], output), step.taps[a]) : step.taps[a];
+    const Range all = step.taps[a];
+    const Range taps = skips_padding ? intersect(valid_taps(conv.axes[a], output), all) : all;
+    return {taps.begin - all.begin, taps.end - all.begin};
   }
 
-  Index write_lines(Range slice_taps, Range row_taps, const Step& step, SlideLine* lines) const {
-    Index count = 0;
-    for (Index d = slice_taps.begin; d < slice_taps.end; ++d) {
-      for (Index h = row_taps.begin; h < row_taps.end; ++h) {
-        const Index x = inlet_.tap_offset(0, d - step.taps[0].begin) +
-                        inlet_.tap_offset(1, h - step.taps[1].begin);
-        for (Index c = 0; c < conv.group_in; ++c) {
-          const Index line = (d * conv.axes[1].kernel + h) * conv.group_in + c;
-          lines[count++] = {bundles.shuffles() ? x : x + c, line * conv.axes[2].kernel * lanes,
-                            c * lanes};
-        }
-      }
+  // Every line of the largest step, ordered [slice tap][row tap][input channel].
+  std::vector<SlideLine> list_lines() const {
+    std::vector<SlideLine> lines;
+    for_each_index(Index3{steps.taps()[0], steps.taps()[1], conv.group_in}, [&](const Index3& at) {
+      const auto [d, h, c] = at;
+      const Index x = inlet_.tap_offset(0, d) + inlet_.tap_offset(1, h);
+      lines.push_back({bundles.shuffles() ? x : x + c, line_offset(d, h, c), c * lanes});
+    });
+    return lines;
+  }
+
+  Index line_offset(Index d, Index h, Index c) const {
+    return ((d * conv.axes[1].kernel + h) * conv.group_in + c) * conv.axes[2].kernel * lanes;
+  }
+
+  // Those of some taps, counted within the step. They are copied only if they are not adjacent.
+  std::span<const SlideLine> pick_lines(Range slices, Range rows, SlideLine* buffer) const {
+    const Index slice = steps.taps()[1] * conv.group_in;
+    const Index count = rows.size() * conv.group_in;
+    const SlideLine* first = all_lines_.data() + slices.begin * slice + rows.begin * conv.group_in;
+    if (slices.size() > 1 && count < slice) {
+      for (Index d = 0; d < slices.size(); ++d) std::copy_n(first + d * slice, count, buffer + d * count);
+      first = buffer;
     }
-    return count;
+    return {first, first + slices.size() * count};
   }
 
   void run_step(const Operands& operands, std::byte* scratch, const Box& box, const Patch& patch,
@@ -262,7 +287,7 @@ class Depthwise final : public Routine, Scheme {
                                  {box, inputs, step.taps, !skips_padding}, window_.in(scratch));
     const Index vector_pitch = bundles.vectors * lanes;
     const float* bias = bias_.in(operands.packed) + box.parts.begin * vector_pitch;
-    const float* weights = weights_.in(operands.packed) + box.parts.begin * bundles.vectors * vector_floats();
+    const float* weights = weights_.in(operands.packed) + box.parts.begin * bundles.vectors * vector_floats() + line_offset(step.taps[0].begin, step.taps[1].begin, 0);
 
     const Placed<float> sums{sums_.in(scratch), sums_pitches_};
     const Placed<const float> start =
@@ -272,9 +297,7 @@ class Depthwise final : public Routine, Scheme {
     const Placed<const float> residual = outlet.residual(patch, operands);
 
     SlideCall call{.x_repeat = gathers ? inlet_.pitches().bundle : bundles.inputs,
-                   .w = weights,
                    .w_repeat = bundles.vectors * vector_floats(),
-                   .lines = lines_.in(scratch),
                    .chunks = chunks_.in(scratch),
                    .shuffles = shuffles_.data(),
                    .start = {nullptr, vector_pitch, start.pitches.cell[2]},
@@ -286,14 +309,16 @@ class Depthwise final : public Routine, Scheme {
     const Pitches x_pitches = inlet_.output_pitches();
     const Stretch& columns = box.axes[2];
     std::optional<std::pair<Range, Range>> listed;
-    for_each_row(box, [&](Index n, Index d, Index h) {
+    const auto run_row = [&](Range pass, Range strip, Index n, Index d, Index h) {
       const std::pair taps{needed_taps(0, box.axes[0].at(d), step),
                            needed_taps(1, box.axes[1].at(h), step)};
       if (listed != taps) {
-        call.line_count = write_lines(taps.first, taps.second, step, lines_.in(scratch));
+        const auto lines = pick_lines(taps.first, taps.second, lines_.in(scratch));
+        call.lines = lines.data();
+        call.line_count = std::ssize(lines);
       }
       listed = taps;
-      for (Index w = 0; w < columns.count; w += slider.outputs()) {
+      for (Index w = strip.begin; w < strip.end; w += slider.outputs()) {
         call.outputs = std::min(slider.outputs(), columns.count - w);
         const Slider::Tile tile{
             {columns.at(w), call.outputs, columns.step}, step.taps[2], lanes, skips_padding};
@@ -302,9 +327,18 @@ class Depthwise final : public Routine, Scheme {
         call.start.data = start.at(n, d, h, w);
         call.y.data = y.at(n, d, h, w);
         call.residual.data = residual.at(n, d, h, w);
-        run_bundles(call, box.parts);
+        call.w = weights;
+        call.skip_repeats(pass.begin - box.parts.begin);
+        run_bundles(call, pass);
       }
-    });
+    };
+    const Index strip = by_columns() ? slider.outputs() : columns.count;
+    for (Index first = box.parts.begin; first < box.parts.end; first += pass_bundles_) {
+      const Range pass{first, std::min(first + pass_bundles_, box.parts.end)};
+      for (Index w = 0; w < columns.count; w += strip) {
+        for_each_row(box, [&](Index n, Index d, Index h) { run_row(pass, {w, w + strip}, n, d, h); });
+      }
+    }
   }
 
   // `call` points at the first vector of the first of these bundles.
@@ -332,8 +366,10 @@ class Depthwise final : public Routine, Scheme {
   Inlet inlet_;
   Pitches sums_pitches_;
   Pitches result_pitches_;
+  Index pass_bundles_;
   Kernel<SlideSpec> kernel_;
   Kernel<SlideSpec> last_kernel_;  // for a vector that is not full
+  std::vector<SlideLine> all_lines_ = list_lines();
   std::vector<std::int32_t> shuffles_;
 
   Arena scratch_;

@@ -3,16 +3,17 @@
 #include "core/message.hpp"
 #include "cpu/blocks/weights.hpp"
 #include "cpu/blocks/cost.hpp"
-#include "cpu/blocks/lookahead.hpp"
 #include "cpu/blocks/outlet.hpp"
 #include "cpu/blocks/scratch.hpp"
 #include "cpu/blocks/slider.hpp"
 #include "cpu/solvers/forward.hpp"
 #include "cpu/solvers/solvers.hpp"
-#include "cpu/tune.hpp"
 
 namespace faltung::detail {
 namespace {
+
+// Listing a step's lines and chunks, and waiting until its gathered rows can be read back shifted.
+constexpr double kStepCycles = 500;
 
 // A box's parts are the filter blocks of all groups.
 struct Scheme {
@@ -35,10 +36,10 @@ struct Scheme {
 
   // Few channels at a time leave room for boxes that are large against their halo. But pixels that
   // hold their channels side by side should be read a cache line at a time.
-  Index step_channels() const { return conv.x.channel == 1 ? tune("PCL", kLineFloats) : 1; }
+  Index step_channels() const { return conv.x.channel == 1 ? kLineFloats : 1; }
   Index step_terms() const {
-    constexpr Index kAmpleTerms = 48;  // to hide the loading and storing of the sums
-    const Index channels = std::max(step_channels(), ceil_div(tune("PT", kAmpleTerms), conv.taps()));
+    constexpr Index kAmpleTerms = 32;  // to hide the loading and storing of the sums
+    const Index channels = std::max(step_channels(), ceil_div(kAmpleTerms, conv.taps()));
     return std::min(kMaxChain, channels * std::min(conv.taps(), kMaxChain));
   }
 
@@ -73,7 +74,7 @@ struct Scheme {
     const double drain = outlet.cycles(shape, std::min(shape.parts, blocks) * slider.filters(), lanes);
     const double cycles = shape.parts * (shape.samples * shape.outputs[0] * slice +
                                          block_floats() * cost::kFromL3) +
-                          ceil_div(shape.parts, blocks) * (input + drain);
+                          ceil_div(shape.parts, blocks) * (input + drain + steps.count() * kStepCycles);
     return {cycles, (inlet.pitches().floats + sums_pitches(shape).floats) * 1.0 * sizeof(float)};
   }
 
@@ -85,7 +86,7 @@ struct Scheme {
                       .granule = {1, granule, 1},
                       .parts_outermost = conv.groups > 1 && conv.x.channel != 1};
     return {space, [this](const BoxShape& shape) { return estimate(shape); },
-            backend.target().l2_bytes * tune("PL2", 50) / 100, threads};
+            backend.target().l2_bytes / 2, threads};
   }
 };
 
@@ -104,7 +105,6 @@ class Planar final : public Routine, Scheme {
     sums_ = scratch_.reserve<float>(sums_pitches_.floats);
     lines_ = scratch_.reserve<SlideLine>(steps.channels() * steps.taps()[0] * steps.taps()[2]);
     chunks_ = scratch_.reserve<SlideChunk>(slider.most_chunks());
-    ahead_ = scratch_.reserve<const float*>(most_lines_ahead());
     bias_ = packed_.reserve<float>(conv.out_channels() * lanes);
     weights_ = packed_.reserve<float>(conv.groups * blocks * block_floats());
   }
@@ -148,8 +148,7 @@ class Planar final : public Routine, Scheme {
                       {box, step.inputs(conv, group), step.taps, !padded},
                       window_.in(scratch));
           padded = !steps.cuts_kernel();  // the next gather has its padding in the same cells
-          run_step(operands, scratch, patch, step,
-                   list_next_input(operands, scratch, {task, box, group, step}));
+          run_step(operands, scratch, patch, step);
         });
         if (!outlet.in_place()) {
           outlet.drain(backend.simd(), sums_.in(scratch), sums_pitches_, patch, operands);
@@ -168,36 +167,10 @@ class Planar final : public Routine, Scheme {
     SlideSpec spec = slider.spec(inlet_, 1);
     if (one_row) spec.x_step = lanes;
     spec.scalar_weights = true;
-    spec.prefetches = prefetches_;
     spec.load_lanes = lanes;
     spec.store_lanes = static_cast<int>(store_lanes);
     spec.finish = outlet.finish();
     return backend.kernel(spec);
-  }
-
-  Index most_lines_ahead() const { return 2 * inlet_.pitches().floats / kLineFloats; }
-
-  struct Progress {
-    Index task;
-    Box box;
-    Index group;
-    Step step;
-  };
-
-  // Gathering does nothing but wait for memory, so the kernels fetch the next input meanwhile. It is
-  // that of the next step, of the next group, or of the task that this thread is likely to take.
-  std::span<const float*> list_next_input(const Operands& operands, std::byte* scratch,
-                                          Progress at) const {
-    if (!prefetches_) return {};
-    if (at.step.last && ++at.group * blocks >= at.box.parts.end) {
-      if (++at.task == partition_.tasks()) return {};
-      at.box = partition_.box(at.task);
-      at.group = at.box.parts.begin / blocks;
-    }
-    at.step = at.step.last ? steps.first() : steps.after(at.step);
-    return list_lines(conv, inlet_, operands.input,
-                      {at.box, at.step.inputs(conv, at.group), at.step.taps, false},
-                      {ahead_.in(scratch), static_cast<std::size_t>(most_lines_ahead())});
   }
 
   Index write_lines(Range slice_taps, const Step& step, SlideLine* lines) const {
@@ -217,7 +190,7 @@ class Planar final : public Routine, Scheme {
   }
 
   void run_step(const Operands& operands, std::byte* scratch, const Patch& patch,
-                const Step& step, std::span<const float*> ahead) const {
+                const Step& step) const {
     const Placed<const float> x{window_.in(scratch), inlet_.output_pitches()};
     const Placed<float> sums{sums_.in(scratch), sums_pitches_};
     const Placed<const float> bias{bias_.in(operands.packed) + patch.channels.begin * lanes,
@@ -231,9 +204,7 @@ class Planar final : public Routine, Scheme {
                    .lines = lines_.in(scratch),
                    .chunks = chunks_.in(scratch),
                    .finished = step.last ? 1 : 0,
-                   .curve = outlet.curve(),
-                   .prefetch = ahead.data(),
-                   .prefetch_end = ahead.data() + ahead.size()};
+                   .curve = outlet.curve()};
     const auto& [slices, rows, columns] = patch.axes;
     std::optional<Range> listed;
     for (Index n = 0; n < patch.samples.size(); ++n) {
@@ -248,13 +219,13 @@ class Planar final : public Routine, Scheme {
           const Slider::Tile tile{
               {rows.at(h), call.outputs, rows.step}, step.taps[1], slider.filters(), skips_padding};
           call.chunk_count = slider.write_chunks(inlet_, 1, tile, chunks_.in(scratch));
+          call.x = x.at(n, d, h, 0);
           for (Index k = 0; k < patch.channels.size(); k += slider.filters()) {
             const auto grid = [&]<class Float>(const Placed<Float>& placed) {
               const Pitches& pitches = placed.pitches;
               return SlideGrid<Float>{placed.at(n, d, h, 0, k), pitches.cell[2] * lanes,
                                       pitches.cell[1], pitches.channel};
             };
-            call.x = x.at(n, d, h, 0);
             call.w = weights_.in(operands.packed) + (patch.channels.begin + k) * conv.group_in * conv.taps();
             call.start = grid(start);
             call.y = grid(y);
@@ -279,11 +250,10 @@ class Planar final : public Routine, Scheme {
     last.skip_repeats(call.repeats);
     last.repeats = 1;
     last_kernel_(last);
-    call.prefetch = last.prefetch;
   }
 
   // One output for each vector: first in whole tiles, then in a shorter one, then the ragged end.
-  void run_one_row(SlideCall& call, Index width, SlideChunk* chunk) const {
+  void run_one_row(SlideCall call, Index width, SlideChunk* chunk) const {
     call.start.output = call.start.repeat;
     call.y.output = call.y.repeat;
     call.residual.output = call.residual.repeat;
@@ -298,7 +268,6 @@ class Planar final : public Routine, Scheme {
       part.residual.repeat *= vectors;
       chunk->present = (std::uint64_t{1} << vectors) - 1;
       kernel(part);
-      call.prefetch = part.prefetch;
       call.skip_repeats(tiles * vectors);
     };
     const Index whole = width / lanes;
@@ -307,7 +276,6 @@ class Planar final : public Routine, Scheme {
     run(last_kernel_, 1, width % lanes > 0 ? 1 : 0);
   }
 
-  bool prefetches_ = tune("AHEAD", 1);
   Partition partition_;
   Inlet inlet_;
   Pitches sums_pitches_;
@@ -319,7 +287,6 @@ class Planar final : public Routine, Scheme {
   Slot<float> sums_;
   Slot<SlideLine> lines_;
   Slot<SlideChunk> chunks_;
-  Slot<const float*> ahead_;
 
   Arena packed_;
   Slot<float> bias_;
