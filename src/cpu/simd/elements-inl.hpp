@@ -87,6 +87,9 @@ void shuffle_elements(const BasicMove<T>& m) {
       if (m.inner.count >= kColumns) return transpose_elements<kColumns, kColumns>(m);
     }
     if (m.inner.count == 2 && m.across.to == 2) return transpose_elements<2, kColumns>(m);
+    if constexpr (kColumns > 4) {
+      if (m.inner.count == 4 && m.across.to == 4) return transpose_elements<4, kColumns>(m);
+    }
   }
   if (m.inner.to == 1 && m.inner.from == 2 && m.inner.count >= kColumns) {
     return copy_every_other<kColumns>(m);
