@@ -13,6 +13,7 @@ namespace {
 constexpr std::size_t kGuardBytes = std::size_t{1} << 20;
 
 void protect(std::span<std::byte> pages, int access) {
+  if (pages.empty()) return;  // qemu refuses to protect no bytes
   if (mprotect(pages.data(), pages.size(), access) != 0) {
     throw std::system_error(errno, std::generic_category(), "mprotect");
   }
