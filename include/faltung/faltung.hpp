@@ -2,6 +2,7 @@
 #pragma once
 
 #include "faltung/columns.hpp"
+#include "faltung/convert.hpp"
 #include "faltung/error.hpp"
 #include "faltung/executor.hpp"
 #include "faltung/options.hpp"

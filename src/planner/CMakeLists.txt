@@ -1,6 +1,7 @@
 target_sources(faltung PRIVATE
   arguments.cpp
   columns.cpp
+  convert.cpp
   explain.cpp
   matrix_format.cpp
   packing_cache.cpp

@@ -1,0 +1,57 @@
+#include "faltung/convert.hpp"
+
+#include "core/element.hpp"
+#include "core/overlap.hpp"
+#include "core/require.hpp"
+#include "planner/arguments.hpp"
+#include "planner/plan_state.hpp"
+#include "planner/survey.hpp"
+
+namespace faltung {
+namespace detail {
+namespace {
+
+Placement check_floats(std::string_view name, const ConstView& view) {
+  Placement placement = place(name, view.type, view.shape, view.strides);
+  if (!view) reject(name, " is absent; it must be a view with a shape");
+  if (is_integer(view.type)) reject(name, " has type ", name_of(view.type), "; it must be a float");
+  check_view(name, view, placement);
+  return placement;
+}
+
+}  // namespace
+}  // namespace detail
+
+void convert(const ConstView& from, const View& to, const Options& options) {
+  using namespace detail;
+  const Placement source = check_floats("from", from);
+  const Placement target = check_floats("to", to);
+  if (to.shape != from.shape) {
+    reject("to has shape ", to_string(to.shape), "; it must be ", to_string(from.shape),
+           " like from");
+  }
+  if (overlaps_itself(target)) {
+    reject("to has strides ", to_string(to.strides), " for shape ", to_string(to.shape),
+           "; it is written, so its elements must not overlap");
+  }
+  Accesses accesses;
+  accesses.read("from", from.data, source);
+  accesses.write("to", to.data, target);
+  check_options(options);
+  if (source.bytes.empty()) return;
+
+  Index count = 1;
+  for (const Index size : from.shape) count *= size;
+  for (Index i = 0; i < count; ++i) {
+    Index a = 0;
+    Index b = 0;
+    Index rest = i;
+    for (std::size_t d = from.shape.size(); d-- > 0; rest /= from.shape[d]) {
+      a += rest % from.shape[d] * source.strides[d];
+      b += rest % from.shape[d] * target.strides[d];
+    }
+    store_element(to.data, to.type, b, load_element(from.data, from.type, a));
+  }
+}
+
+}  // namespace faltung
