@@ -7,6 +7,7 @@ project(faltung VERSION 0.1.0 DESCRIPTION "A small, fast convolution library" LA
 option(FALTUNG_BUILD_CLI "Build the faltung program" ${PROJECT_IS_TOP_LEVEL})
 option(FALTUNG_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
 option(FALTUNG_BUILD_BENCH "Build the comparison with other libraries" OFF)
+option(FALTUNG_BUILD_PYTHON "Build the Python extension module" OFF)
 option(FALTUNG_WARNINGS_AS_ERRORS "Stop at compiler warnings" OFF)
 option(FALTUNG_DOWNLOAD "Download the packages that the system lacks" ON)
 
@@ -31,6 +32,9 @@ endforeach()
 
 if(FALTUNG_BUILD_CLI)
   add_subdirectory(cli)
+endif()
+if(FALTUNG_BUILD_PYTHON)
+  add_subdirectory(python)
 endif()
 if(FALTUNG_BUILD_BENCH)
   add_subdirectory(bench)

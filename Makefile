@@ -4,6 +4,8 @@ PRESET ?= release
 JOBS ?= $(shell getconf _NPROCESSORS_ONLN)
 BUILD = build/$(PRESET)
 CONFORMANCE = tests/conformance/conformance_test
+FALTUNG_PYENV ?= build/pyenv
+PYTHON = PYTHONPATH=$(CURDIR)/build/python/site $(FALTUNG_PYENV)/bin/python
 NEEDS_aarch64 = cross-tools build/aarch64-packages/usr
 
 # $(call compile,PRESET,TARGET[,CMAKE_OPTIONS])
@@ -11,6 +13,7 @@ compile = cmake --preset $1 --log-level=WARNING $3 >/dev/null && \
   cmake --build build/$1 -j $(JOBS) --target $2
 
 .PHONY: build run test test-avx512 test-cross cross-tools compare lint format clean
+.PHONY: python test-python
 .NOTPARALLEL:
 
 build:
@@ -46,6 +49,14 @@ cross-tools:
 
 build/aarch64-packages/usr:
 	@scripts/unpack-packages build/aarch64-packages arm64 librapidcheck-dev
+
+python:
+	@scripts/install-packages build
+	@scripts/python-environment $(FALTUNG_PYENV)
+	@scripts/build-wheel $(FALTUNG_PYENV)/bin/python
+
+test-python: python
+	$(PYTHON) -m pytest -q $(or $(ARGS),tests/python)
 
 compare:
 	@scripts/install-packages build >&2

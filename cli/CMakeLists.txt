@@ -33,8 +33,9 @@ add_library(faltung_harness STATIC
   harness/settings.cpp
   harness/timing.cpp)
 target_include_directories(faltung_harness PUBLIC . PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/generated)
+# In a wheel the program may not need the system's copy of fmt.
 target_link_libraries(faltung_harness
-  PUBLIC faltung::internal fmt::fmt
+  PUBLIC faltung::internal $<IF:$<BOOL:${SKBUILD}>,fmt::fmt-header-only,fmt::fmt>
   PRIVATE CLI11::CLI11 nlohmann_json::nlohmann_json)
 
 add_executable(faltung_cli

@@ -1,0 +1,43 @@
+"""Convolution for every shape, pass, layout and number type.
+
+The functions take NumPy arrays, PyTorch tensors and anything else that lends its memory through
+the buffer protocol or DLPack. `help(faltung.conv)` lists the keywords that they share.
+"""
+
+import importlib
+from types import ModuleType
+
+from faltung import _core
+from faltung._columns import col2im, im2col, pack_weights
+from faltung._functions import (
+    conv,
+    conv_grad_bias,
+    conv_grad_input,
+    conv_grad_weight,
+    conv_integer,
+    conv_transpose,
+)
+from faltung._layers import Conv, ConvTranspose, QuantizedConv
+
+__version__: str = _core.version
+__all__ = [
+    "Conv",
+    "ConvTranspose",
+    "QuantizedConv",
+    "col2im",
+    "conv",
+    "conv_grad_bias",
+    "conv_grad_input",
+    "conv_grad_weight",
+    "conv_integer",
+    "conv_transpose",
+    "im2col",
+    "pack_weights",
+]
+
+
+def __getattr__(name: str) -> ModuleType:
+    # On first use, since two of them import large packages that may be absent.
+    if name in ("dask", "ndimage", "torch"):
+        return importlib.import_module(f"faltung.{name}")
+    raise AttributeError(f"module 'faltung' has no attribute {name!r}")

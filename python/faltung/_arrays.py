@@ -1,0 +1,157 @@
+"""Borrowing the arrays of each library, and making more of the same kind."""
+
+import functools
+import sys
+from typing import Any
+
+import numpy as np
+
+from faltung._core import Array
+from faltung._dtypes import LONG_NAMES, numpy_type
+
+Shape = tuple[int, ...]
+
+
+class Kind:
+    """NumPy's arrays and whatever it can view. Subclasses serve the other libraries."""
+
+    def borrow(self, array: Any, name: str, writable: bool) -> Array:
+        if writable and isinstance(array, list | tuple):
+            raise TypeError(f"{name} is a {type(array).__name__}; it must be an array")
+        array = np.asarray(array)
+        if array.dtype.kind not in "fiu" and array.dtype.name == "bfloat16":
+            return _hold(array.view(np.uint16), array, name, writable, "bf16")
+        try:
+            return _hold(array if array.dtype.kind in "fiu" else _NO_NUMBERS, array, name, writable)
+        except BufferError as error:
+            if writable:
+                raise ValueError(f"{name} cannot be written in place; {error}") from None
+            return Array(array.astype(array.dtype.newbyteorder("=")), name)
+
+    def empty(self, like: Any, shape: Shape, dtype: str) -> Any:
+        """An array beside `like` that can be borrowed for writing."""
+        return np.empty(shape, numpy_type(dtype))
+
+    def finish(self, like: Any, result: Any) -> Any:
+        """The result of `empty`, once written, as the caller is to get it."""
+        return result
+
+    def note_change(self, array: Any) -> None:
+        """Tells the library that an array of the caller's has been written."""
+
+    def copy(self, array: Any) -> Any:
+        """A dense copy that can be pickled."""
+        return np.array(array, order="C")
+
+    def dense(self, array: Any) -> Any:
+        return np.asarray(array, order="C")
+
+    def beside(self, like: Any, values: np.ndarray[Any, Any]) -> Any:
+        """The values on the device of `like`."""
+        return values
+
+
+class TorchKind(Kind):
+    def __init__(self) -> None:
+        self._torch: Any = sys.modules["torch"]
+        self._types = {short: getattr(self._torch, long) for short, long in LONG_NAMES.items()}
+        # Several microseconds quicker than Tensor.__dlpack__.
+        self._export = self._torch.utils.dlpack.to_dlpack
+
+    def borrow(self, array: Any, name: str, writable: bool) -> Array:
+        if array.requires_grad and self._torch.is_grad_enabled():
+            raise ValueError(
+                f"{name} requires a gradient, which this function would lose; "
+                "use faltung.torch, or detach it"
+            )
+        if array.is_neg():
+            raise ValueError(f"{name} is a lazily negated view; call resolve_neg() on it")
+        try:
+            capsule = self._export(array)
+        except (BufferError, RuntimeError) as error:
+            raise TypeError(f"{name} does not lend its memory: {error}") from None
+        return _hold(capsule, array, name, writable)
+
+    def empty(self, like: Any, shape: Shape, dtype: str) -> Any:
+        return self._torch.empty(shape, dtype=self._types[dtype], device=like.device)
+
+    def note_change(self, array: Any) -> None:
+        if not array.is_inference():
+            self._torch.autograd.graph.increment_version(array)
+
+    def copy(self, array: Any) -> Any:
+        return array.detach().clone(memory_format=self._torch.contiguous_format)
+
+    def dense(self, array: Any) -> Any:
+        return array.contiguous()
+
+    def beside(self, like: Any, values: np.ndarray[Any, Any]) -> Any:
+        return self._torch.tensor(values, device=like.device)
+
+
+class DLPackKind(Kind):
+    """Any other library. Its arrays may be immutable, so results start out as NumPy's."""
+
+    def borrow(self, array: Any, name: str, writable: bool) -> Array:
+        return _hold(array, array, name, writable)
+
+    def finish(self, like: Any, result: Any) -> Any:
+        if not hasattr(like, "__array_namespace__"):
+            return result
+        return like.__array_namespace__().from_dlpack(result)
+
+    def copy(self, array: Any) -> Any:
+        return super().copy(np.from_dlpack(array))
+
+    def dense(self, array: Any) -> Any:
+        return super().dense(np.from_dlpack(array))
+
+
+# Stands in for types that the buffer protocol cannot even describe, and is refused in their place.
+_NO_NUMBERS = np.empty(1, bool)
+
+
+def _hold(memory: Any, array: Any, name: str, writable: bool, dtype: str | None = None) -> Array:
+    try:
+        return Array(memory, name, writable, dtype)
+    except TypeError as error:
+        raise TypeError(f"{name} has dtype {getattr(array, 'dtype', '?')}; {error}") from None
+
+
+@functools.lru_cache(maxsize=64)
+def kind_for(array_type: type) -> Kind:
+    libraries = {base.__module__.partition(".")[0] for base in array_type.__mro__}
+    if "numpy" in libraries or not hasattr(array_type, "__dlpack__"):
+        return Kind()
+    return TorchKind() if "torch" in libraries else DLPackKind()
+
+
+def kind_of(array: object) -> Kind:
+    return kind_for(type(array))  # type: ignore[arg-type]
+
+
+def read(array: object, name: str) -> Array:
+    return kind_of(array).borrow(array, name, False)
+
+
+def read_optional(array: object, name: str) -> Array | None:
+    return None if array is None else read(array, name)
+
+
+class Result:
+    """Where a call writes: the caller's `out`, or else a new array of the kind of `like`."""
+
+    __slots__ = ("_like", "_new", "_value", "memory")
+
+    def __init__(self, out: Any, like: Any, shape: Shape, dtype: str) -> None:
+        self._like = like
+        self._new = out is None
+        self._value = kind_of(like).empty(like, shape, dtype) if out is None else out
+        name = "the result" if out is None else "out"
+        self.memory = kind_of(self._value).borrow(self._value, name, True)
+
+    def finish(self) -> Any:
+        if self._new:
+            return kind_of(self._like).finish(self._like, self._value)
+        kind_of(self._value).note_change(self._value)
+        return self._value

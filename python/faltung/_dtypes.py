@@ -1,0 +1,40 @@
+"""Element types. Inside the package each goes by the library's short name."""
+
+import functools
+import importlib
+from typing import Any
+
+import numpy as np
+
+LONG_NAMES = {
+    "f32": "float32",
+    "f64": "float64",
+    "f16": "float16",
+    "bf16": "bfloat16",
+    "u8": "uint8",
+    "s8": "int8",
+    "s32": "int32",
+}
+_SHORT_NAMES = {long: short for short, long in LONG_NAMES.items()}
+
+
+def short_name(dtype: Any, what: str) -> str:
+    """Reads a NumPy or PyTorch type, or its name in either spelling."""
+    name = str(dtype).removeprefix("torch.")
+    if isinstance(dtype, type | np.dtype):
+        name = np.dtype(dtype).name
+    name = _SHORT_NAMES.get(name, name)
+    if name not in LONG_NAMES:
+        raise TypeError(f"{what} is {dtype!r}; it must be one of {', '.join(_SHORT_NAMES)}")
+    return name
+
+
+@functools.cache
+def numpy_type(name: str) -> np.dtype[Any]:
+    if name != "bf16":
+        return np.dtype(LONG_NAMES[name])
+    try:
+        bfloat16: type[np.generic] = importlib.import_module("ml_dtypes").bfloat16
+    except ImportError as error:
+        raise ImportError("NumPy has no bfloat16 of its own: pip install ml_dtypes") from error
+    return np.dtype(bfloat16)

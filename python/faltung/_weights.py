@@ -1,0 +1,42 @@
+"""Taps, with the values that come with them for each channel."""
+
+from typing import Any
+
+import numpy as np
+
+from faltung import _core
+from faltung._arrays import kind_of, read, read_optional
+from faltung._dtypes import numpy_type
+
+
+def _numbers(values: Any, name: str, kinds: str, expected: str) -> np.ndarray[Any, Any]:
+    # Through a list, which is the one way out of every library and device.
+    numbers = np.array(values.tolist() if hasattr(values, "tolist") else values, ndmin=1)
+    if numbers.dtype.kind not in kinds:
+        raise TypeError(f"{name} is {values!r:.60}; it must be {expected}, or one for each channel")
+    return numbers
+
+
+def _scales(values: Any) -> np.ndarray[Any, Any]:
+    return _numbers(values, "w_scale", "fiu", "a number").astype(np.float32)
+
+
+def _zero_points(values: Any, dtype: str) -> np.ndarray[Any, Any]:
+    numbers = _numbers(values, "w_zero_point", "iu", "an int")
+    stored = numbers.astype(numpy_type(dtype))
+    if (wrong := numbers[stored != numbers]).size:
+        raise ValueError(f"w_zero_point holds {wrong[0]}; it must be a value of {stored.dtype}")
+    return stored
+
+
+def borrow_weights(w: Any, bias: Any, scale: Any = None, zero_point: Any = None) -> _core.Weights:
+    taps = read(w, "w")
+    if scale is not None or zero_point is not None:
+        if taps.dtype not in ("u8", "s8"):
+            raise TypeError(f"w has type {taps.dtype}; to be quantised it must be u8 or s8")
+        beside = kind_of(w).beside
+        if scale is not None:
+            scale = read(beside(w, _scales(scale)), "w_scale")
+        if zero_point is not None:
+            zero_point = read(beside(w, _zero_points(zero_point, taps.dtype)), "w_zero_point")
+    return _core.Weights(taps, read_optional(bias, "bias"), scale, zero_point)

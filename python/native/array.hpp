@@ -1,0 +1,59 @@
+#pragma once
+
+#include <nanobind/nanobind.h>
+#include <nanobind/ndarray.h>
+
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "faltung/options.hpp"
+#include "faltung/view.hpp"
+
+namespace faltung::python {
+
+namespace nb = nanobind;
+
+// Where memory lies.
+struct Place {
+  Device device = Device::cpu;
+  int ordinal = 0;
+
+  bool operator==(const Place&) const = default;
+};
+
+// The memory of a Python object, held through the buffer protocol or DLPack, under the name by
+// which messages know it. Made and destroyed with the GIL.
+class Array {
+ public:
+  // `type` replaces the object's own, for bf16, which the buffer protocol cannot name. Raises
+  // BufferError where a copy would help: a foreign byte order, or strides that split elements.
+  Array(nb::handle object, std::string name, bool writable, std::optional<DType> type);
+
+  const std::string& name() const { return name_; }
+  const View& view() const { return view_; }
+  Place place() const { return place_; }
+
+  // Each throws, naming this array.
+  void require_shape(const Dims& shape) const;
+  void require_beside(const Array& other) const;
+
+ private:
+  void hold_buffer(nb::handle object, std::optional<DType> type);
+  void hold_tensor(nb::handle object, bool writable);
+  void require_rank(std::size_t rank) const;
+
+  std::string name_;
+  View view_;
+  Place place_;
+  Py_buffer buffer_{};
+  std::unique_ptr<Py_buffer, void (*)(Py_buffer*)> held_buffer_{nullptr, PyBuffer_Release};
+  nb::ndarray<nb::ro> held_tensor_;
+};
+
+// An absent view for a null array.
+inline View view_of(const Array* array) {
+  return array != nullptr ? array->view() : View{};
+}
+
+}  // namespace faltung::python
