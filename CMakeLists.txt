@@ -26,7 +26,7 @@ add_library(faltung_internal INTERFACE)
 add_library(faltung::internal ALIAS faltung_internal)
 target_link_libraries(faltung_internal INTERFACE faltung faltung::settings Threads::Threads)
 
-foreach(folder core reference runtime cpu planner)
+foreach(folder core reference runtime cpu gpu planner)
   add_subdirectory(src/${folder})
 endforeach()
 

@@ -47,13 +47,14 @@ struct Columns {
 
 // `matrix` has the type of x, or is f16 or bf16 where x is f32; it is then rounded to nearest even.
 void im2col(const ConstView& x, const View& matrix, const Columns& columns,
-            const Options& options = {});
+            const Options& options = {}, Stream stream = nullptr);
 
 enum class Store { overwrite, accumulate };
 
-// The adjoint of im2col, for floating-point types. It sums in f32 or f64, and stores each element of x once.
+// The adjoint of im2col, for floating-point types. It sums in f32 or f64, and stores each element
+// of x once.
 void col2im(const ConstView& matrix, const View& x, const Columns& columns,
-            Store store = Store::overwrite, const Options& options = {});
+            Store store = Store::overwrite, const Options& options = {}, Stream stream = nullptr);
 
 // `weights` is (out, in / groups, taps).
 Dims packed_shape(const Dims& weights, const MatrixFormat& format);
@@ -61,6 +62,6 @@ Dims packed_shape(const Dims& weights, const MatrixFormat& format);
 // The matrix whose product with the columns is the convolution. It converts as im2col does, and is
 // never mirrored.
 void pack_weights(const ConstView& w, const View& matrix, const MatrixFormat& format,
-                  const Options& options = {});
+                  const Options& options = {}, Stream stream = nullptr);
 
 }  // namespace faltung

@@ -17,7 +17,12 @@ enum class Math {
 
 enum class Isa { portable, avx2, avx512 };
 
+// With `cuda` or `hip`, all tensors and lent memory lie on the calling thread's current GPU.
 enum class Device { cpu, cuda, hip };
+
+// A cudaStream_t or hipStream_t; null is the default stream. A call on a GPU queues its work there
+// and returns. The CPU ignores it.
+using Stream = void*;
 
 // How to compute a problem.
 struct Options {

@@ -25,6 +25,7 @@ inline constexpr std::size_t kAlignment = 64;
 struct RunExtras {
   ConstView residual = {};  // exactly when the problem has one; may be the output itself
   std::span<std::byte> workspace = {};  // if empty, the calling thread keeps one for reuse
+  Stream stream = nullptr;
 };
 
 // A problem with its solver chosen and its code generated. Immutable and cheap to copy; any number
@@ -43,8 +44,10 @@ class Plan {
            const RunExtras& extras = {}) const;
 
   // Packs now what the first run would. After it, a run with a lent workspace allocates nothing.
-  // The packing goes into `memory` if that is given, which must then outlive `weights`.
-  void prepare(const Weights& weights, std::span<std::byte> memory = {}) const;
+  // The packing goes into `memory` if that is given, which must then outlive `weights`. On a GPU it
+  // waits for `stream`, so that any stream can use the packing afterwards.
+  void prepare(const Weights& weights, std::span<std::byte> memory = {},
+               Stream stream = nullptr) const;
 
   // Multiples of kAlignment. With `constant_weights` off, the packing is part of the workspace.
   std::size_t packed_bytes() const;

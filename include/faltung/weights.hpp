@@ -2,6 +2,7 @@
 
 #include <memory>
 
+#include "faltung/options.hpp"
 #include "faltung/view.hpp"
 
 namespace faltung {
@@ -21,13 +22,14 @@ struct WeightExtras {
   ConstView scale = {};       // integer taps only: f32, one value or one per output channel
   ConstView zero_point = {};  // integer taps only: their type, one value or one per output channel
   WeightOrder order = WeightOrder::out_in_taps;
+  Device device = Device::cpu;  // where the taps and all of the above lie; it must be the plan's
 };
 
 // A layer's plain taps, and the few packings of them that plans have asked for most recently.
 // Copies share both. One object can serve many plans on many threads.
 class Weights {
  public:
-  // Copies the values.
+  // Copies the values. On a GPU it waits for the device before and after.
   explicit Weights(const ConstView& taps, const WeightExtras& extras = {});
 
   // Copies nothing. The memory must outlive the object, and may change between runs only for plans

@@ -87,6 +87,7 @@ struct Context {
   Target target;
   Math math = Math::fast;
   bool constant_weights = true;  // if not, a cost includes packing
+  Device device = Device::cpu;
   // Plans a smaller problem under the same options: its cheapest candidate, with `family` set, or
   // the solvers' reasons.
   FunctionRef<Offer(const Conv&)> plan;

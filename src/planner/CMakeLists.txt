@@ -9,4 +9,5 @@ target_sources(faltung PRIVATE
   planner.cpp
   solvers.cpp
   survey.cpp
+  venue.cpp
   weight_store.cpp)

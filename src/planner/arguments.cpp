@@ -5,6 +5,7 @@
 #include "core/overlap.hpp"
 #include "core/require.hpp"
 #include "faltung/plan.hpp"
+#include "planner/venue.hpp"
 
 namespace faltung::detail {
 namespace {
@@ -72,6 +73,7 @@ void check_lent(std::string_view name, std::span<const std::byte> memory,
 
 void Accesses::add(const Access& access) {
   if (access.data == nullptr) return;
+  if (device_ != Device::cpu) check_reachable(device_, access.name, access.data, *access.placement);
   for (const Access& other : std::span(accesses_).first(size_)) {
     if (!access.written && !other.written) continue;
     if (overlap(access.data, *access.placement, other.data, *other.placement)) {

@@ -7,6 +7,7 @@
 #include <string_view>
 
 #include "core/placement.hpp"
+#include "faltung/options.hpp"
 
 namespace faltung::detail {
 
@@ -17,9 +18,12 @@ void check_view(std::string_view name, const ConstView& view, const Placement& p
 void check_lent(std::string_view name, std::span<const std::byte> memory, const Placement& planned);
 
 // The memory that one run touches. Each addition throws InvalidArgument if it overlaps an earlier
-// one, unless both are only read. The placements must outlive this.
+// one, unless both are only read, or if the device cannot reach it. The placements must outlive
+// this.
 class Accesses {
  public:
+  explicit Accesses(Device device = Device::cpu) : device_(device) {}
+
   void read(std::string_view name, const void* data, const Placement& placement) {
     add({name, data, &placement, false});
   }
@@ -40,6 +44,7 @@ class Accesses {
   // Input, output, residual, workspace, packing, and the four parts of the weights.
   std::array<Access, 9> accesses_;
   std::size_t size_ = 0;
+  Device device_;
 };
 
 }  // namespace faltung::detail

@@ -8,10 +8,12 @@
 #include "core/overlap.hpp"
 #include "core/require.hpp"
 #include "cpu/columns/columns.hpp"
+#include "gpu/backend.hpp"
 #include "planner/arguments.hpp"
 #include "planner/matrix_format.hpp"
 #include "planner/plan_state.hpp"
 #include "planner/survey.hpp"
+#include "planner/venue.hpp"
 #include "reference/columns.hpp"
 #include "runtime/machine.hpp"
 #include "runtime/workspace.hpp"
@@ -171,10 +173,14 @@ Dims Columns::shape(const Dims& input) const {
   return shape_of_columns(sizes_of(layer_of(input, {}, *this), *this), format);
 }
 
-void im2col(const ConstView& x, const View& matrix, const Columns& columns,
-            const Options& options) {
+void im2col(const ConstView& x, const View& matrix, const Columns& columns, const Options& options,
+            Stream stream) {
   using namespace detail;
   const Unfolding unfolding = check_unfolding(x, matrix, columns);
+  if (options.device != Device::cpu) {
+    const gpu::Queue queue = queue_for(options, stream, {{"x", x}, {"matrix", matrix}});
+    return gpu::services().im2col(unfolding, x.data, matrix.data, queue);
+  }
   dispatch(
       options,
       [&](const auto& means) { detail::columns::im2col(unfolding, x.data, matrix.data, means); },
@@ -182,7 +188,7 @@ void im2col(const ConstView& x, const View& matrix, const Columns& columns,
 }
 
 void col2im(const ConstView& matrix, const View& x, const Columns& columns, Store store,
-            const Options& options) {
+            const Options& options, Stream stream) {
   using namespace detail;
   const Unfolding unfolding = check_unfolding(x, matrix, columns);
   require_between("store", static_cast<Index>(store), 0, static_cast<Index>(Store::accumulate));
@@ -192,6 +198,10 @@ void col2im(const ConstView& matrix, const View& x, const Columns& columns, Stor
            "; it is written, so its elements must not overlap");
   }
   const bool adds = store == Store::accumulate;
+  if (options.device != Device::cpu) {
+    const gpu::Queue queue = queue_for(options, stream, {{"x", x}, {"matrix", matrix}});
+    return gpu::services().col2im(unfolding, matrix.data, x.data, adds, queue);
+  }
   dispatch(
       options,
       [&](const auto& means) {
@@ -205,7 +215,7 @@ Dims packed_shape(const Dims& weights, const MatrixFormat& format) {
 }
 
 void pack_weights(const ConstView& w, const View& matrix, const MatrixFormat& format,
-                  const Options& options) {
+                  const Options& options, Stream stream) {
   using namespace detail;
   const MatrixSizes sizes = sizes_of_weights(w.shape);
   const Index elements = check_pair("w", w, matrix, shape_of_weights(sizes, format));
@@ -217,6 +227,10 @@ void pack_weights(const ConstView& w, const View& matrix, const MatrixFormat& fo
       .kernel = {1, 1, 1},
       .matrix = {address_weights(sizes, format, matrix.type), elements, format.order}};
   std::copy_backward(w.shape.begin() + 2, w.shape.end(), packing.kernel.end());
+  if (options.device != Device::cpu) {
+    const gpu::Queue queue = queue_for(options, stream, {{"w", w}, {"matrix", matrix}});
+    return gpu::services().pack_weights(packing, matrix.data, queue);
+  }
   dispatch(
       options, [&](const auto& means) { columns::pack_weights(packing, matrix.data, means); },
       [&](Team& team) { reference::pack_weights(packing, matrix.data, team); });

@@ -109,9 +109,12 @@ std::string Plan::explain() const {
   const bool repacks = footprint.packed > 0 && !state.options.constant_weights;
 
   std::string text = concat("problem    ", state.problem.to_string(), "\n");
-  text += concat("options    isa ", name_of(target_for(state.options.isa).isa), ", math ",
-                 name_of(state.options.math), ", threads ", state.team.threads, "\n");
-  text += concat("solvers    estimated on one core",
+  const bool on_cpu = state.options.device == Device::cpu;
+  text += on_cpu ? concat("options    isa ", name_of(target_for(state.options.isa).isa), ", math ",
+                          name_of(state.options.math), ", threads ", state.team.threads, "\n")
+                 : concat("options    device ", name_of(state.options.device), ", math ",
+                          name_of(state.options.math), "\n");
+  text += concat("solvers    estimated on ", on_cpu ? "one core" : "the whole GPU",
                  state.options.math == Math::strict ? ", for one sample\n" : "\n");
   text += table(state, bids);
   text += concat("chosen     ", state.label, ": ", why_chosen(bids, state.label), "\n");

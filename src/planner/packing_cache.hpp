@@ -7,14 +7,14 @@
 #include <string>
 #include <string_view>
 
-#include "runtime/buffer.hpp"
+#include "planner/venue.hpp"
 
 namespace faltung::detail {
 
 // Weights as one routine wants them.
 struct Packing {
   std::string key;
-  Buffer own;  // empty if the memory is lent
+  Memory own;  // empty if the memory is lent
   std::byte* data = nullptr;
 };
 

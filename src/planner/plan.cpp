@@ -6,9 +6,9 @@
 #include "planner/arguments.hpp"
 #include "planner/plan_state.hpp"
 #include "planner/planner.hpp"
+#include "planner/venue.hpp"
 #include "planner/weight_store.hpp"
 #include "runtime/pool.hpp"
-#include "runtime/workspace.hpp"
 
 namespace faltung {
 namespace detail {
@@ -25,6 +25,10 @@ WeightStore& store_for(const PlanState& state, const std::shared_ptr<WeightStore
         "grad_bias)");
   }
   if (!store) reject("the Weights object has been moved from");
+  if (store->device() != state.options.device) {
+    reject("the weights lie on device ", name_of(store->device()), "; the plan was made for ",
+           name_of(state.options.device), ", so put them there and set WeightExtras::device");
+  }
   return *store;
 }
 
@@ -40,12 +44,14 @@ void check_extras(const PlanState& state, const RunExtras& extras, Accesses& acc
 // Packs into `lent`, or into new memory if that is null. No lock is held meanwhile, so two threads
 // may both pack; the results are the same.
 std::shared_ptr<const Packing> pack_and_keep(const PlanState& state, const Filter& filter,
-                                             std::byte* lent, WeightStore& store, Team& team) {
+                                             std::byte* lent, WeightStore& store, Venue& venue) {
   auto packing = std::make_shared<Packing>();
   packing->key = state.packing_key;
-  if (lent == nullptr) packing->own = Buffer(size_in_bytes(state.kept_packing));
+  if (lent == nullptr)
+    packing->own = Memory(state.options.device, size_in_bytes(state.kept_packing));
   packing->data = lent != nullptr ? lent : packing->own.data();
-  state.routine->pack(filter, packing->data, team);
+  state.routine->pack(filter, packing->data, venue.team());
+  venue.wait();
   store.packings().insert(packing);
   return packing;
 }
@@ -85,7 +91,7 @@ void Plan::run(const ConstView& input, const Weights& weights, const View& outpu
   const Placement& source = forward ? tensors.x : tensors.y;
   const Placement& result = forward ? tensors.y : tensors.x;
 
-  Accesses accesses;
+  Accesses accesses(state.options.device);
   check_view("input", input, source);
   check_view("output", output, result);
   accesses.read("input", input.data, source);
@@ -107,18 +113,17 @@ void Plan::run(const ConstView& input, const Weights& weights, const View& outpu
   if (keeps_packing) packing = store.packings().find(state.packing_key);
   if (packing) accesses.read("the packed weights", packing->data, state.kept_packing);
 
-  const Workspace workspace(extras.workspace, size_in_bytes(state.workspace));
-  ThreadTeam team(state.team, workspace.data());
-  operands.shared = workspace.data() + state.shared_offset;
+  Venue venue(state.options.device, state.team, extras, size_in_bytes(state.workspace));
+  operands.shared = venue.workspace() + state.shared_offset;
   if (keeps_packing) {
-    if (!packing) packing = pack_and_keep(state, operands.filter, nullptr, store, team);
+    if (!packing) packing = pack_and_keep(state, operands.filter, nullptr, store, venue);
     operands.packed = packing->data;
   } else if (state.footprint.packed > 0) {
-    std::byte* const packed = workspace.data() + state.packed_offset;
-    state.routine->pack(operands.filter, packed, team);
+    std::byte* const packed = venue.workspace() + state.packed_offset;
+    state.routine->pack(operands.filter, packed, venue.team());
     operands.packed = packed;
   }
-  state.routine->run(operands, team);
+  state.routine->run(operands, venue.team());
 }
 
 void Plan::run(const ConstView& x, const ConstView& grad_y, const View& grad_w,
@@ -131,7 +136,7 @@ void Plan::run(const ConstView& x, const ConstView& grad_y, const View& grad_w,
     reject("the plan's pass is ", name_of(problem.pass), "; call run(input, weights, output)");
   }
 
-  Accesses accesses;
+  Accesses accesses(state.options.device);
   check_view("x", x, tensors.x);
   check_view("grad_y", grad_y, tensors.y);
   check_view("grad_w", grad_w, tensors.w);
@@ -150,17 +155,16 @@ void Plan::run(const ConstView& x, const ConstView& grad_y, const View& grad_w,
   }
   check_extras(state, extras, accesses);
 
-  const Workspace workspace(extras.workspace, size_in_bytes(state.workspace));
-  ThreadTeam team(state.team, workspace.data());
-  operands.shared = workspace.data() + state.shared_offset;
-  state.routine->run(operands, team);
+  Venue venue(state.options.device, state.team, extras, size_in_bytes(state.workspace));
+  operands.shared = venue.workspace() + state.shared_offset;
+  state.routine->run(operands, venue.team());
 }
 
-void Plan::prepare(const Weights& weights, std::span<std::byte> memory) const {
+void Plan::prepare(const Weights& weights, std::span<std::byte> memory, Stream stream) const {
   using namespace detail;
   const PlanState& state = state_of(*this);
   WeightStore& store = store_for(state, weights.store_);
-  Accesses accesses;
+  Accesses accesses(state.options.device);
   const Filter filter = store.bind(state.problem, state.tensors.w, accesses);
   std::byte* const lent = memory.empty() ? nullptr : memory.data();
   if (!memory.empty()) {
@@ -171,9 +175,9 @@ void Plan::prepare(const Weights& weights, std::span<std::byte> memory) const {
   if (state.kept_packing.bytes.empty()) return;
   if (lent == nullptr && store.packings().find(state.packing_key)) return;
 
-  const Workspace workspace({}, static_cast<std::size_t>(state.team.bytes()));
-  ThreadTeam team(state.team, workspace.data());
-  pack_and_keep(state, filter, lent, store, team);
+  Venue venue(state.options.device, state.team, {.stream = stream},
+              static_cast<std::size_t>(state.shared_offset));
+  pack_and_keep(state, filter, lent, store, venue);
 }
 
 std::size_t Plan::packed_bytes() const {

@@ -24,7 +24,7 @@ void lay_out_memory(PlanState& state) {
   const Index packed = state.footprint.packed;
   const bool kept = state.options.constant_weights;
   state.team.scratch = state.footprint.scratch;
-  state.shared_offset = state.team.bytes();
+  state.shared_offset = state.options.device == Device::cpu ? state.team.bytes() : 0;
   state.packed_offset = state.shared_offset + aligned(state.footprint.shared);
   const Index workspace = state.packed_offset + (kept ? 0 : aligned(packed));
   state.workspace = place("the workspace", DType::u8, {workspace});
@@ -41,7 +41,7 @@ Plan assemble(const Problem& problem, const Options& options, const Choice& choi
   state->rivals = rivals;
   state->label = label(*choice.solver, *choice.candidate);
   state->family = choice.family();
-  state->team = team_for(options, state->family);
+  if (options.device == Device::cpu) state->team = team_for(options, state->family);
 
   Conv conv = lower(problem);
   if (conv.batch == 0 && conv.pass != Pass::grad_weight) conv.batch = 1;  // it will never run
@@ -76,10 +76,11 @@ Plan make_cheapest_plan(const Problem& problem, const Options& options,
                         std::span<const Solver> list) {
   const std::vector<Bid> bids = survey(problem, options, list);
   if (const auto choice = cheapest(bids)) return assemble(problem, options, *choice, list);
-  const bool tried_reference = options.algorithm == Algorithm::reference;
+  const bool reference_would =
+      options.algorithm != Algorithm::reference && options.device == Device::cpu;
   throw Unsupported(concat("algorithm ", name_of(options.algorithm), " has no solver for ",
                            problem.to_string(), " (", refusals(bids), ")",
-                           tried_reference ? "" : "; algorithm=reference runs it, slowly"));
+                           reference_would ? "; algorithm=reference runs it, slowly" : ""));
 }
 
 std::string label(const Plan& plan) {

@@ -19,7 +19,7 @@ struct Bid {
 };
 
 // Validates, then asks each solver that `options.algorithm` admits. The reference is admitted only
-// by name.
+// by name. On a GPU, its own solvers take the place of `list`.
 std::vector<Bid> survey(const Problem& problem, const Options& options,
                         std::span<const Solver> list = solvers());
 

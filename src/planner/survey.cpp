@@ -1,6 +1,7 @@
 #include "planner/survey.hpp"
 
 #include "core/require.hpp"
+#include "gpu/backend.hpp"
 #include "runtime/float_mode.hpp"
 #include "runtime/machine.hpp"
 #include "runtime/pool.hpp"
@@ -36,6 +37,7 @@ std::vector<Bid> ask(const Conv& conv, const Options& options, std::span<const S
   const Context context{.target = target_for(options.isa),
                         .math = options.math,
                         .constant_weights = options.constant_weights,
+                        .device = options.device,
                         .plan = plan_smaller};
   std::vector<Bid> bids;
   for (const Solver& solver : list) {
@@ -63,8 +65,11 @@ void check_options(const Options& options) {
   if (options.algorithm == Algorithm::winograd && options.math == Math::strict) {
     reject("algorithm is winograd, but math is strict; Winograd needs math fast");
   }
-  if (options.device != Device::cpu) {
-    throw Unsupported(concat("device is ", name_of(options.device), "; this build has only cpu"));
+  if (options.device == Device::cpu) return;
+  gpu::driver_for(options.device);
+  if (options.algorithm == Algorithm::reference) {
+    throw Unsupported(concat("device is ", name_of(options.device),
+                             ", but algorithm is reference; that runs only on the cpu"));
   }
 }
 
@@ -76,6 +81,7 @@ std::vector<Bid> survey(const Problem& problem, const Options& options,
   // A choice made for one sample fixes the order of its sums, whatever the batch.
   Problem costed = problem;
   if (options.math == Math::strict || problem.batch == 0) costed.batch = 1;
+  if (options.device != Device::cpu) list = gpu::services().solvers;
   return ask(lower(costed), options, list, 0);
 }
 

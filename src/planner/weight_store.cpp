@@ -4,6 +4,7 @@
 
 #include "core/element.hpp"
 #include "core/require.hpp"
+#include "gpu/backend.hpp"
 
 namespace faltung {
 namespace detail {
@@ -38,7 +39,8 @@ Dims from_order(Dims dims, WeightOrder order) {
 
 }  // namespace
 
-WeightStore::Part::Part(std::string_view what, const ConstView& view, Holding holding)
+WeightStore::Part::Part(std::string_view what, const ConstView& view, Holding holding,
+                        Device device)
     : name(what) {
   if (!view && view.data == nullptr) return;
   placement = place(name, view.type, view.shape, view.strides);
@@ -46,13 +48,23 @@ WeightStore::Part::Part(std::string_view what, const ConstView& view, Holding ho
     reject(name, " has shape ", to_string(view.shape), "; it must have dimensions, none of size 0");
   }
   if (view.data == nullptr) reject(name, " is a null pointer; it must point at the values");
+  require_enumerator("the weights' device", device);
+  if (device != Device::cpu) check_reachable(device, name, view.data, placement);
   if (holding == Holding::borrow) {
     data = const_cast<void*>(view.data);  // only grad_weight writes through a Filter
     return;
   }
   const Placement dense = place(name, view.type, view.shape);
-  own = Buffer(static_cast<std::size_t>(dense.bytes.end));
-  gather(static_cast<const std::byte*>(view.data), placement, own.data(), dense, 0);
+  own = Memory(device, static_cast<std::size_t>(dense.bytes.end));
+  if (device == Device::cpu) {
+    gather(static_cast<const std::byte*>(view.data), placement, own.data(), dense, 0);
+  } else {
+    // The caller names no stream, so any of them may still be writing the values.
+    const gpu::Queue queue(gpu::driver_for(device), nullptr);
+    queue.driver().wait_for_device();
+    gpu::services().convert(view.data, placement, own.data(), dense, queue);
+    queue.wait();
+  }
   placement = dense;
   data = own.data();
 }
@@ -71,10 +83,11 @@ ChannelValues WeightStore::Part::per_channel(Index channels, bool one_may_serve,
 
 WeightStore::WeightStore(const ConstView& taps, const WeightExtras& extras, Holding holding)
     : order_(extras.order),
-      taps_("weights", taps, holding),
-      bias_("bias", extras.bias, holding),
-      scale_("scale", extras.scale, holding),
-      zero_point_("zero_point", extras.zero_point, holding) {
+      device_(extras.device),
+      taps_("weights", taps, holding, device_),
+      bias_("bias", extras.bias, holding, device_),
+      scale_("scale", extras.scale, holding, device_),
+      zero_point_("zero_point", extras.zero_point, holding, device_) {
   require_between("the weights' order", static_cast<Index>(order_), 0, 1);
   if (!taps) reject("weights are absent; they must be a view with a shape");
   if ((extras.scale || extras.zero_point) && !is_integer(taps.type)) {

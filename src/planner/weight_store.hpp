@@ -5,7 +5,7 @@
 #include "faltung/weights.hpp"
 #include "planner/arguments.hpp"
 #include "planner/packing_cache.hpp"
-#include "runtime/buffer.hpp"
+#include "planner/venue.hpp"
 
 namespace faltung::detail {
 
@@ -20,24 +20,26 @@ class WeightStore {
   // InvalidArgument if they do not fit the problem, or overlap what `accesses` writes.
   Filter bind(const Problem& problem, const Placement& planned, Accesses& accesses) const;
 
+  Device device() const { return device_; }
   PackingCache& packings() { return packings_; }
 
  private:
   // Absent when `data` is null.
   struct Part {
-    Part(std::string_view what, const ConstView& view, Holding holding);
+    Part(std::string_view what, const ConstView& view, Holding holding, Device device);
 
     ChannelValues per_channel(Index channels, bool one_may_serve, Accesses& accesses) const;
 
     std::string_view name;
     Placement placement;
-    Buffer own;
+    Memory own;
     void* data = nullptr;
   };
 
   Dims tap_strides(const Placement& planned) const;
 
   WeightOrder order_;
+  Device device_;
   Part taps_;
   Part bias_;
   Part scale_;

@@ -22,6 +22,12 @@ LAYERS = [
     "cpu/winograd",
     "cpu/solvers",
     "cpu/gradients",
+    "gpu/specs",
+    "gpu/runtime",
+    "gpu/vendor",
+    "gpu/kernels",
+    "gpu/solvers",
+    "gpu",
     "planner",
 ]
 

@@ -1,0 +1,1 @@
+target_sources(faltung PRIVATE backend.cpp)

@@ -1,0 +1,30 @@
+#pragma once
+
+namespace faltung::detail::gpu {
+
+// Every compiled kernel. A suffix is the type of its sums.
+enum class Kernel {
+  unfold,  // elements of up to four bytes
+  unfold_wide,
+  fold_f32,
+  fold_f64,
+  gather_f32,
+  gather_f64,
+  convert,
+  rearrange,
+  bias_gradient,
+  finish_splits,
+
+  stencil_f32,
+  stencil_f32_four,  // four output channels at once
+  stencil_f64,
+  stencil_s32,
+  stencil_gradient_f32,
+  stencil_gradient_f64,
+
+  first_gemm,  // then one for each of kGemms
+};
+
+enum class MatrixUnit { none, mma_sync, mfma };
+
+}  // namespace faltung::detail::gpu
