@@ -3,9 +3,11 @@
 #include "core/element.hpp"
 #include "core/overlap.hpp"
 #include "core/require.hpp"
+#include "gpu/backend.hpp"
 #include "planner/arguments.hpp"
 #include "planner/plan_state.hpp"
 #include "planner/survey.hpp"
+#include "planner/venue.hpp"
 
 namespace faltung {
 namespace detail {
@@ -22,7 +24,7 @@ Placement check_floats(std::string_view name, const ConstView& view) {
 }  // namespace
 }  // namespace detail
 
-void convert(const ConstView& from, const View& to, const Options& options) {
+void convert(const ConstView& from, const View& to, const Options& options, Stream stream) {
   using namespace detail;
   const Placement source = check_floats("from", from);
   const Placement target = check_floats("to", to);
@@ -37,6 +39,10 @@ void convert(const ConstView& from, const View& to, const Options& options) {
   Accesses accesses;
   accesses.read("from", from.data, source);
   accesses.write("to", to.data, target);
+  if (options.device != Device::cpu) {
+    const gpu::Queue queue = queue_for(options, stream, {{"from", from}, {"to", to}});
+    return gpu::services().convert(from.data, source, to.data, target, queue);
+  }
   check_options(options);
   if (source.bytes.empty()) return;
 
