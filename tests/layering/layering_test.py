@@ -29,6 +29,7 @@ LAYERS = [
     "gpu/solvers",
     "gpu",
     "planner",
+    "c_api",
 ]
 
 # Headers that are one folder's business. The reference may share no code with what it judges.

@@ -1,0 +1,319 @@
+/* The C interface, in C99. Names and meanings are those of the C++ headers beside this one.
+ *
+ * A struct that begins with `size` may grow in later releases. Set that member to the struct's
+ * sizeof, and zero whatever you do not use: zero is the default of every member. A null pointer to
+ * geometry, options, extras or a format means all their defaults.
+ */
+#ifndef FALTUNG_FALTUNG_H
+#define FALTUNG_FALTUNG_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* A call that fails leaves its outputs untouched. */
+typedef enum faltung_status {
+  FALTUNG_OK,
+  FALTUNG_INVALID_ARGUMENT, /* the request has no meaning */
+  FALTUNG_UNSUPPORTED,      /* it has one, but this build, device or algorithm cannot serve it */
+  FALTUNG_OUT_OF_MEMORY,
+  FALTUNG_FAILED /* any other fault, such as the system's or a driver's */
+} faltung_status;
+
+/* Why this thread's latest failed call failed. Valid until its next failure; never null. */
+const char* faltung_last_error(void);
+
+/* Such as "0.1.0". */
+const char* faltung_version(void);
+
+/* Tensors */
+
+enum { FALTUNG_F32, FALTUNG_F64, FALTUNG_F16, FALTUNG_BF16, FALTUNG_U8, FALTUNG_S8, FALTUNG_S32 };
+enum { FALTUNG_MAX_DIMS = 6, FALTUNG_MAX_AXES = 3 };
+
+/* A shape, strides, or one value per axis. */
+typedef struct faltung_dims {
+  int count;
+  int64_t values[FALTUNG_MAX_DIMS];
+} faltung_dims;
+
+/* Strides count elements; none means dense. A view with one dimension is taken as the memory of the
+ * planned tensor, and one with none as absent. Inputs are never written. */
+typedef struct faltung_view {
+  void* data;
+  int type;
+  faltung_dims shape;
+  faltung_dims strides;
+} faltung_view;
+
+/* Problems */
+
+enum { FALTUNG_FORWARD, FALTUNG_GRAD_INPUT, FALTUNG_GRAD_WEIGHT };
+enum { FALTUNG_CHANNELS_FIRST, FALTUNG_CHANNELS_LAST, FALTUNG_BLOCKED4 };
+
+enum {
+  FALTUNG_PAD_ZEROS,
+  FALTUNG_PAD_CONSTANT,
+  FALTUNG_PAD_REFLECT,
+  FALTUNG_PAD_REPLICATE,
+  FALTUNG_PAD_CIRCULAR,
+  FALTUNG_PAD_SYMMETRIC
+};
+
+enum {
+  FALTUNG_RULE_CELLS,
+  FALTUNG_RULE_VALID,
+  FALTUNG_RULE_SAME,
+  FALTUNG_RULE_SAME_LOWER,
+  FALTUNG_RULE_CAUSAL
+};
+
+enum {
+  FALTUNG_NO_ACTIVATION,
+  FALTUNG_RELU,
+  FALTUNG_RELU6,
+  FALTUNG_CLAMP,
+  FALTUNG_LEAKY_RELU,
+  FALTUNG_SIGMOID,
+  FALTUNG_TANH,
+  FALTUNG_SILU,
+  FALTUNG_GELU,
+  FALTUNG_HARDSWISH
+};
+
+/* Each faltung_dims but `output_shape` holds one value for all axes, one for each, or none. */
+typedef struct faltung_geometry {
+  size_t size;
+  faltung_dims stride; /* none: 1 */
+  int padding_rule;
+  faltung_dims pad_begin;
+  faltung_dims pad_end; /* none: as pad_begin */
+  int padding_mode;
+  double pad_value;
+  faltung_dims dilation; /* none: 1 */
+  int64_t groups;        /* 0: 1 */
+  int layout;
+  int flip;
+  faltung_dims output_padding; /* transposed only */
+  faltung_dims output_shape;   /* transposed only */
+} faltung_geometry;
+
+typedef struct faltung_axis {
+  int64_t size, kernel, stride, dilation, pad_begin, pad_end;
+} faltung_axis;
+
+typedef struct faltung_storage {
+  int type;
+  faltung_dims strides;
+} faltung_storage;
+
+/* Set `size`, let one of the next three functions fill the rest, then change what you need. */
+typedef struct faltung_problem {
+  size_t size;
+  int pass;
+  int64_t batch, in_channels, out_channels, groups;
+  int axis_count;
+  faltung_axis axes[FALTUNG_MAX_AXES];
+  int padding_mode;
+  double pad_value;
+  int flip;
+  int layout;
+  faltung_storage x, w, y;
+  int compute; /* FALTUNG_F16 or FALTUNG_BF16 to multiply in that type, or 0 */
+  int has_residual;
+  faltung_dims residual_strides;
+  struct {
+    int kind;
+    double low, high; /* clamp */
+    double slope;     /* leaky_relu */
+  } activation;
+  struct {
+    float x_scale;
+    int32_t x_zero_point;
+    float y_scale;
+    int32_t y_zero_point;
+  } quantization;
+} faltung_problem;
+
+faltung_status faltung_problem_conv(const faltung_dims* input, const faltung_dims* weights,
+                                    const faltung_geometry* geometry, faltung_problem* problem);
+faltung_status faltung_problem_conv_transpose(const faltung_dims* input,
+                                              const faltung_dims* weights,
+                                              const faltung_geometry* geometry,
+                                              faltung_problem* problem);
+faltung_status faltung_problem_parse(const char* text, faltung_problem* problem);
+
+faltung_status faltung_problem_validate(const faltung_problem* problem);
+
+/* Any of the three may be null. */
+faltung_status faltung_problem_shapes(const faltung_problem* problem, faltung_dims* x,
+                                      faltung_dims* w, faltung_dims* y);
+
+/* As with snprintf, `text` gets what fits in `capacity` bytes, terminated, and `length`, unless it
+ * is null, the length of the whole. */
+faltung_status faltung_problem_to_string(const faltung_problem* problem, char* text,
+                                         size_t capacity, size_t* length);
+
+/* Options */
+
+enum {
+  FALTUNG_AUTOMATIC,
+  FALTUNG_DIRECT,
+  FALTUNG_IM2COL,
+  FALTUNG_WINOGRAD,
+  FALTUNG_PLANAR,
+  FALTUNG_DEPTHWISE,
+  FALTUNG_REFERENCE
+};
+
+enum { FALTUNG_MATH_FAST, FALTUNG_MATH_STRICT };
+enum { FALTUNG_ISA_BEST, FALTUNG_ISA_PORTABLE, FALTUNG_ISA_AVX2, FALTUNG_ISA_AVX512 };
+enum { FALTUNG_CPU, FALTUNG_CUDA, FALTUNG_HIP };
+
+/* A cudaStream_t or hipStream_t; null is the default stream. The CPU ignores it. */
+typedef void* faltung_stream;
+
+typedef void (*faltung_task)(void* context, int64_t index, int worker);
+
+/* Calls task(context, index, worker) for each index below `count`, and returns when all have ended.
+ * `worker` is below `workers`, and differs between tasks of this call that run at the same time.
+ * Tasks never wait for each other, so running them one by one is right too. */
+typedef void (*faltung_parallel_for)(void* pool, int64_t count, faltung_task task, void* context);
+
+typedef struct faltung_options {
+  size_t size;
+  int algorithm;
+  int math;
+  int isa;
+  int threads;
+  int device;
+  int changing_weights; /* pack afresh on each run: the opposite of C++'s constant_weights */
+  struct {
+    faltung_parallel_for parallel_for; /* null: the built-in pool */
+    int workers;
+    void* pool; /* must outlive the plan */
+  } executor;
+} faltung_options;
+
+/* Weights */
+
+enum { FALTUNG_OUT_IN_TAPS, FALTUNG_OUT_TAPS_IN };
+
+typedef struct faltung_weight_extras {
+  size_t size;
+  int order;
+  int device; /* where the taps and these lie */
+  faltung_view bias, scale, zero_point;
+} faltung_weight_extras;
+
+typedef struct faltung_weights faltung_weights;
+
+/* The first copies the values. With the second, their memory must outlive the handle. */
+faltung_status faltung_weights_create(const faltung_view* taps, const faltung_weight_extras* extras,
+                                      faltung_weights** weights);
+faltung_status faltung_weights_borrow(const faltung_view* taps, const faltung_weight_extras* extras,
+                                      faltung_weights** weights);
+void faltung_weights_destroy(faltung_weights* weights); /* takes null too */
+
+/* Plans. Many threads may use one plan, and one set of weights, at once. */
+
+/* Memory lent to a plan must start at a multiple of this. */
+enum { FALTUNG_ALIGNMENT = 64 };
+
+typedef struct faltung_run_extras {
+  size_t size;
+  faltung_view residual;
+  void* workspace;
+  size_t workspace_bytes;
+  faltung_stream stream;
+} faltung_run_extras;
+
+typedef struct faltung_plan_info {
+  size_t size;
+  int algorithm;
+  size_t packed_bytes;
+  size_t workspace_bytes;
+} faltung_plan_info;
+
+typedef struct faltung_plan faltung_plan;
+
+faltung_status faltung_plan_create(const faltung_problem* problem, const faltung_options* options,
+                                   faltung_plan** plan);
+void faltung_plan_destroy(faltung_plan* plan); /* takes null too */
+
+/* Forward: x to y. Input gradient and transposed convolution: y to x. */
+faltung_status faltung_plan_run(const faltung_plan* plan, const faltung_view* input,
+                                const faltung_weights* weights, const faltung_view* output,
+                                const faltung_run_extras* extras);
+
+/* `grad_bias` may be null. */
+faltung_status faltung_plan_run_grad_weight(const faltung_plan* plan, const faltung_view* x,
+                                            const faltung_view* grad_y, const faltung_view* grad_w,
+                                            const faltung_view* grad_bias,
+                                            const faltung_run_extras* extras);
+
+/* Packs now what the first run would; into `memory`, which must then outlive the weights, unless
+ * `bytes` is 0. */
+faltung_status faltung_plan_prepare(const faltung_plan* plan, const faltung_weights* weights,
+                                    void* memory, size_t bytes, faltung_stream stream);
+
+faltung_status faltung_plan_get_info(const faltung_plan* plan, faltung_plan_info* info);
+faltung_status faltung_plan_get_problem(const faltung_plan* plan, faltung_problem* problem);
+
+/* Writes text as faltung_problem_to_string does. */
+faltung_status faltung_plan_explain(const faltung_plan* plan, char* text, size_t capacity,
+                                    size_t* length);
+
+/* Columns, for those who bring their own GEMM */
+
+enum {
+  FALTUNG_ORDER_CHANNEL_MAJOR,
+  FALTUNG_ORDER_BATCH_INNER,
+  FALTUNG_ORDER_TAP_MAJOR,
+  FALTUNG_ORDER_BLOCKED4
+};
+
+enum { FALTUNG_OVERWRITE, FALTUNG_ACCUMULATE };
+
+typedef struct faltung_matrix_format {
+  size_t size;
+  int order;
+  int64_t align, align_out; /* 0: 1 */
+} faltung_matrix_format;
+
+typedef struct faltung_columns {
+  size_t size;
+  faltung_dims kernel;
+  const faltung_geometry* geometry;
+  const faltung_matrix_format* format;
+  int32_t zero_point;
+  int has_positions;
+  int64_t first_position, position_count;
+} faltung_columns;
+
+faltung_status faltung_columns_shape(const faltung_columns* columns, const faltung_dims* input,
+                                     faltung_dims* shape);
+faltung_status faltung_im2col(const faltung_view* x, const faltung_view* matrix,
+                              const faltung_columns* columns, const faltung_options* options,
+                              faltung_stream stream);
+faltung_status faltung_col2im(const faltung_view* matrix, const faltung_view* x,
+                              const faltung_columns* columns, int store,
+                              const faltung_options* options, faltung_stream stream);
+faltung_status faltung_packed_shape(const faltung_dims* weights,
+                                    const faltung_matrix_format* format, faltung_dims* shape);
+faltung_status faltung_pack_weights(const faltung_view* w, const faltung_view* matrix,
+                                    const faltung_matrix_format* format,
+                                    const faltung_options* options, faltung_stream stream);
+
+/* Copies between views of one shape and any floating-point types, rounding to nearest even. */
+faltung_status faltung_convert(const faltung_view* from, const faltung_view* to,
+                               const faltung_options* options, faltung_stream stream);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif
