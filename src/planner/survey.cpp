@@ -78,11 +78,12 @@ std::vector<Bid> survey(const Problem& problem, const Options& options,
   const FloatMode mode(Subnormals::keep);  // costs must not depend on the caller's rounding
   problem.validate();
   check_options(options);
-  // A choice made for one sample fixes the order of its sums, whatever the batch.
-  Problem costed = problem;
+  // A choice made for one sample fixes the order of its sums, whatever the batch. It is lowered
+  // first, which would otherwise drop the batch strides that a solver may keep.
+  Conv costed = lower(problem);
   if (options.math == Math::strict || problem.batch == 0) costed.batch = 1;
   if (options.device != Device::cpu) list = gpu::services().solvers;
-  return ask(lower(costed), options, list, 0);
+  return ask(costed, options, list, 0);
 }
 
 std::optional<Choice> cheapest(std::span<const Bid> bids) {

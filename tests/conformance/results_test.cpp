@@ -107,6 +107,15 @@ TEST_P(Results, RandomF32Forward) {
   check_random(Kind{}, problem_count());
 }
 
+// Strict math costs one sample, and then builds for the whole batch with its strides.
+TEST_P(Results, RandomF32WithStrictMath) {
+  for (const Pass pass : kPasses) {
+    for (const Problem& problem : random_problems(test_seed() + 7, problem_count(0.1), {pass})) {
+      check(problem, Data::small_integers, Math::strict);
+    }
+  }
+}
+
 TEST_P(Results, RandomF32Gradients) {
   check_random(Kind{Pass::grad_input}, problem_count(0.25));
   check_random(Kind{Pass::grad_weight}, problem_count(0.25));
