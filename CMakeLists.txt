@@ -22,6 +22,12 @@ target_include_directories(faltung PUBLIC include)
 target_compile_features(faltung PUBLIC cxx_std_20)
 target_link_libraries(faltung PRIVATE faltung::settings Threads::Threads)
 
+# Every file of the library reads these, and they take half of its time.
+if(NOT CMAKE_BUILD_TYPE STREQUAL "Debug")
+  target_precompile_headers(faltung PRIVATE
+    <algorithm> <array> <cmath> <functional> <memory> <optional> <ranges> <span> <string> <vector>)
+endif()
+
 # What the project's own programs and tests link: the library, with its inside in view.
 add_library(faltung_internal INTERFACE)
 add_library(faltung::internal ALIAS faltung_internal)

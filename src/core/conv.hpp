@@ -48,6 +48,7 @@ struct Conv {
   Activation activation = {};
   Quantization quantization = {};
 
+  bool requantizes() const { return size_of(y.type) == 1; }
   Index in_channels() const { return groups * group_in; }
   Index out_channels() const { return groups * group_out; }
   Index taps() const { return axes[0].kernel * axes[1].kernel * axes[2].kernel; }

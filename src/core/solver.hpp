@@ -33,6 +33,7 @@ struct Operands {
   const void* input = nullptr;     // x, or y in grad_input
   void* output = nullptr;          // y, or x in grad_input
   const void* residual = nullptr;  // may equal `output`
+  const float* scales = nullptr;   // requantising only: one for each output channel
   const void* grad_y = nullptr;    // grad_weight only, which writes to `filter`
   Filter filter = {};
   const std::byte* packed = nullptr;  // what Routine::pack wrote

@@ -12,6 +12,8 @@ target_sources(faltung PRIVATE
   blocks/regions.cpp
   blocks/slider.cpp
   blocks/steps.cpp
+  blocks/strided.cpp
+  blocks/weights.cpp
   columns/col2im.cpp
   columns/im2col.cpp
   columns/pack_weights.cpp
@@ -29,9 +31,13 @@ target_sources(faltung PRIVATE
   solvers/direct.cpp
   solvers/forward.cpp
   solvers/im2col.cpp
-  solvers/phases.cpp
+  solvers/integer.cpp
   solvers/planar.cpp
   solvers/winograd.cpp
+  transposed/chunks.cpp
+  transposed/fold.cpp
+  transposed/fold_scheme.cpp
+  transposed/phases.cpp
   winograd/input.cpp
   winograd/matrices.cpp
   winograd/output.cpp
@@ -39,6 +45,8 @@ target_sources(faltung PRIVATE
   winograd/scheme.cpp
   winograd/split.cpp
 )
+# Its plain loops over integer weights are left to the compiler to vectorise.
+set_source_files_properties(blocks/weights.cpp TARGET_DIRECTORY faltung PROPERTIES COMPILE_OPTIONS -O3)
 
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|amd64|AMD64)$")
   faltung_require(xbyak)

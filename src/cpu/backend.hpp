@@ -1,8 +1,10 @@
 #pragma once
 
 #include <memory>
+#include <string>
 
-#include "core/target.hpp"
+#include "core/solver.hpp"
+#include "cpu/kernels/arithmetic.hpp"
 #include "cpu/simd/simd.hpp"
 #include "runtime/code_pages.hpp"
 
@@ -26,16 +28,30 @@ class Kernel {
   std::shared_ptr<const CodePages> code_;
 };
 
-// All that solvers know of the processor, and their source of kernels.
+// All that solvers know of the processor, and their source of kernels in one arithmetic.
 class Backend {
  public:
-  explicit Backend(const Target& target);
+  // With one factor in each word, and sums as wide as the problem needs.
+  Backend(const Conv& conv, const Context& context);
+
+  Backend with(Arithmetic arithmetic) const;
 
   const Target& target() const { return target_; }
+  const Dialect& dialect() const { return dialect_; }
+  Arithmetic arithmetic() const { return dialect_.arithmetic; }
+  DType sums() const { return sum_type(arithmetic()); }
+  Index sum_bytes() const { return size_of(sums()); }
   const Simd& simd() const { return *simd_; }
+  const SumKernels& on_sums() const { return simd_->on(sums()); }
   bool generates_code() const { return target_.isa != Isa::portable; }
-  int lanes() const { return simd_->lanes; }
-  int registers() const { return target_.isa == Isa::avx512 ? 32 : 16; }
+  int lanes() const { return on_sums().lanes; }
+  int registers() const { return dialect_.registers(); }
+
+  // Whether kernels can load and store a tensor of this type where it lies.
+  bool converts(DType type) const;
+
+  // Tells the packings of different backends apart.
+  std::string describe() const;
 
   // Generated code is shared among plans through a cache of bounded size.
   template <class Spec>
@@ -48,12 +64,13 @@ class Backend {
   }
 
  private:
-  auto twin(const DotSpec& /*spec*/) const { return simd_->dot; }
-  auto twin(const TileSpec& /*spec*/) const { return simd_->tile; }
-  auto twin(const SlideSpec& /*spec*/) const { return simd_->slide; }
+  auto twin(const DotSpec& /*spec*/) const { return on_sums().dot; }
+  auto twin(const TileSpec& /*spec*/) const { return on_sums().tile; }
+  auto twin(const SlideSpec& /*spec*/) const { return on_sums().slide; }
   auto twin(const TransformSpec& /*spec*/) const { return simd_->transform; }
 
   Target target_;
+  Dialect dialect_;
   const Simd* simd_;
 };
 

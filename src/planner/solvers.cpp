@@ -13,11 +13,13 @@ std::span<const Solver> solvers() {
       kDepthwise,
       kPlanar,
       kWinograd,
+      kIm2col,
+      kPhases,
+      kFold,
+      kCol2im,
       kDenseGradWeight,
       kDepthwiseGradWeight,
       kPlanarGradWeight,
-      kIm2col,
-      kPhases,
       kReference,
   };
   return list;

@@ -23,9 +23,9 @@ struct Cpuid {
 };
 
 // Zeros for a leaf that the processor lacks.
-Cpuid cpuid(unsigned leaf) {
+Cpuid cpuid(unsigned leaf, unsigned subleaf = 0) {
   Cpuid result;
-  __get_cpuid_count(leaf, 0, &result.eax, &result.ebx, &result.ecx, &result.edx);
+  __get_cpuid_count(leaf, subleaf, &result.eax, &result.ebx, &result.ecx, &result.edx);
   return result;
 }
 
@@ -53,6 +53,16 @@ Isa processor_isa() {
   return wide && has_all(saved, kZmmState) ? Isa::avx512 : Isa::avx2;
 }
 
+void read_extensions(Machine& found) {
+  const Isa isa = found.target.isa;
+  const unsigned later = cpuid(7).eax > 0 ? cpuid(7, 1).eax : 0;
+  found.avx2_vnni = isa >= Isa::avx2 && has_all(later, bit_AVXVNNI);
+  found.target.vnni = isa == Isa::avx512 ? has_all(cpuid(7).ecx, bit_AVX512VNNI) : found.avx2_vnni;
+  // Intel's cores issue the bf16 dot product at half the rate of FMAs or less.
+  found.target.bf16 =
+      isa == Isa::avx512 && has_all(later, bit_AVX512BF16) && cpuid(0).ebx == signature_AMD_ebx;
+}
+
 std::string processor_name() {
   const std::array leaves = {cpuid(0x80000002), cpuid(0x80000003), cpuid(0x80000004)};
   const auto letters = std::bit_cast<std::array<char, sizeof leaves>>(leaves);
@@ -67,6 +77,8 @@ std::string processor_name() {
 Isa processor_isa() {
   return Isa::portable;
 }
+
+void read_extensions(Machine& /*found*/) {}
 
 std::string processor_name() {
 #ifdef __aarch64__
@@ -92,6 +104,7 @@ Machine detect() {
   found.processor_isa = processor_isa();
   found.executable_memory = can_execute_generated_code();
   found.target.isa = found.executable_memory ? found.processor_isa : Isa::portable;
+  read_extensions(found);
   os::read_caches(found.target);
   const int allowed = std::max(os::allowed_cpus(), 1);
   found.cores = std::min(allowed, os::cpu_quota().value_or(allowed));
@@ -108,7 +121,10 @@ const Machine& machine() {
 
 Target target_for(std::optional<Isa> cap) {
   Target target = machine().target;
-  if (cap) target.isa = std::min(target.isa, *cap);
+  if (!cap || *cap >= target.isa) return target;
+  target.isa = *cap;
+  target.vnni = *cap == Isa::avx2 && machine().avx2_vnni;
+  target.bf16 = false;
   return target;
 }
 

@@ -13,6 +13,7 @@ struct Machine {
   Isa processor_isa = Isa::portable;  // the best that processor and operating system support
   bool executable_memory = false;     // without it no code can be generated
   Target target;                      // the best that can be used
+  bool avx2_vnni = false;             // for a target that is capped to AVX2
   int cores = 1;                      // within the affinity mask and the cgroup's quota
 };
 

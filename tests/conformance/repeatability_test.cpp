@@ -85,7 +85,7 @@ FALTUNG_TEST_EVERY_SOLVER(SameBits);
 using SameBitsOfAuto = IsaTest;
 
 TEST_P(SameBitsOfAuto, ForEveryThreadCountAndStrictBatchSize) {
-  for (const Kind& kind : kServedKinds) {
+  for (const Kind& kind : kinds()) {
     for (Problem problem : random_problems(test_seed() + 3, problem_count(0.1), kind)) {
       problem.x.strides = problem.y.strides = {};
       problem.residual = std::nullopt;

@@ -21,6 +21,7 @@ LAYERS = [
     "cpu/columns",
     "cpu/winograd",
     "cpu/solvers",
+    "cpu/transposed",
     "cpu/gradients",
     "gpu/specs",
     "gpu/runtime",

@@ -27,9 +27,6 @@ struct Kind {
 // Every kind that the tests cover, f32 forward first.
 std::span<const Kind> kinds();
 
-// The kinds of which `auto` must accept every valid problem.
-inline constexpr std::array kServedKinds{Kind{Pass::forward}, Kind{Pass::grad_weight}};
-
 Problem with_kind(Problem problem, const Kind& kind);
 
 bool fits(const Problem& problem, Layout layout);

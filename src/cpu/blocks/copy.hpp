@@ -1,37 +1,26 @@
 // Copies between tensors of any strides and a task's own buffers.
 #pragma once
 
-#include <initializer_list>
-
 #include "core/conv.hpp"
 #include "cpu/blocks/partition.hpp"
-#include "cpu/simd/simd.hpp"
+#include "cpu/blocks/strided.hpp"
 
 namespace faltung::detail {
-
-using Mover = void (*)(const Move&);
-
-// Runs up to seven nested loops, in whatever order is fastest, with Simd::copy or Simd::add.
-void copy_strided(Mover mover, const float* from, float* to, std::initializer_list<Loop> loops);
-
-// The same copy for elements of 1, 2, 4 or 8 bytes.
-void copy_elements(const Simd& simd, Index size, const void* from, void* to,
-                   std::initializer_list<Loop> loops);
 
 // Which way a buffer's vectors run.
 enum class Along { channels, width };
 
-// The strides of a buffer.
+// The strides of a buffer, in elements.
 struct Pitches {
   Index sample = 0;
   Index channel = 0;
   Index3 cell = {};
-  Index floats = 0;  // in all
-  // If not 0, channels lie in bundles of this many, `bundle` floats apart.
+  Index elements = 0;  // in all
+  // If not 0, channels lie in bundles of this many, `bundle` elements apart.
   Index bundled = 0;
   Index bundle = 0;
 
-  // `pitch` floats from one pixel to the next.
+  // `pitch` elements from one pixel to the next.
   static Pitches of_pixels(Index samples, const Index3& cells, Index pitch);
   // Each row starts at a whole vector.
   static Pitches of_planes(Index samples, const Index3& cells, Index channels, int lanes);
@@ -42,15 +31,18 @@ struct Pitches {
 };
 
 // A box in memory: its first element, and the strides from one of its positions to the next.
-template <class Float>
-struct Placed {
-  Float* data = nullptr;
+template <class Byte>
+struct BasicPlaced {
+  BasicPointer<Byte> data;
   Pitches pitches;
 
-  Float* at(Index n, Index d, Index h, Index w, Index c = 0) const {
+  BasicPointer<Byte> at(Index n, Index d, Index h, Index w, Index c = 0) const {
     return data + pitches.offset(n, d, h, w) + c * pitches.channel;
   }
 };
+
+using Placed = BasicPlaced<std::byte>;
+using ConstPlaced = BasicPlaced<const std::byte>;
 
 // Some elements of a tensor. Steps may be negative or zero.
 struct Patch {
@@ -66,10 +58,10 @@ inline Pitches pitches_of(const Addressing& tensor, const std::array<Stretch, kA
           {space[0] * axes[0].step, space[1] * axes[1].step, space[2] * axes[2].step}};
 }
 
-void read_patch(Mover mover, const float* tensor, const Addressing& addressing, const Patch& patch,
-                float* buffer, const Pitches& pitches);
-void write_patch(Mover mover, const float* buffer, const Pitches& pitches, const Patch& patch,
-                 float* tensor, const Addressing& addressing);
+void read_patch(const Transfer& how, const void* tensor, const Addressing& addressing, const Patch& patch,
+                Pointer buffer, const Pitches& pitches);
+void write_patch(const Transfer& how, ConstPointer buffer, const Pitches& pitches, const Patch& patch,
+                 void* tensor, const Addressing& addressing);
 
 // Whether kernels can use the tensor where it lies, with vectors that way.
 bool is_contiguous(const Addressing& tensor, Along along);

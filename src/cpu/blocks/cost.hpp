@@ -17,6 +17,7 @@ inline constexpr double kCall = 40;   // entering a kernel, with its arguments
 inline constexpr double kCopy = 200;  // setting up a strided copy
 inline constexpr double kRow = 6;     // starting one row of it
 inline constexpr double kTask = 600;  // taking a task and finding its block
+inline constexpr double kRound = 6000;  // waking the team, and waiting for its last task
 
 inline constexpr Index kL1Ways = 8;
 

@@ -2,23 +2,25 @@
 
 #include <numeric>
 
+#include "core/element.hpp"
+
 namespace faltung::detail {
 namespace {
 
 // Copies the cells of a request, one product of padding runs at a time.
 class Gather {
  public:
-  Gather(const Simd& simd, const Conv& conv, const float* x, const Inlet& inlet,
+  Gather(const Simd& simd, const Conv& conv, const void* x, const Inlet& inlet,
          const Inlet::Request& request)
-      : simd_(simd),
+      : how_{simd, conv.compute},
         conv_(conv),
         x_(x),
         inlet_(inlet),
         request_(request),
         patch_{request.box.samples, {}, request.channels} {}
 
-  void along(int a, float* to) {
-    if (a == kAxes) return read_patch(simd_.copy, x_, conv_.x, patch_, to, inlet_.pitches());
+  void along(int a, Pointer to) {
+    if (a == kAxes) return read_patch(how_, x_, conv_.x, patch_, to, inlet_.pitches());
     const Axis& axis = conv_.axes[a];
     const Cells& cells = inlet_.cells(a);
     const Stretch& outputs = request_.box.axes[a];
@@ -26,7 +28,7 @@ class Gather {
 
     for (Index strand = 0; strand < std::min(cells.strands, taps.size()); ++strand) {
       Stretch left = cells.strand(axis, outputs, taps, strand);
-      float* cell = to + strand * cells.length * inlet_.pitches().cell[a];
+      Pointer cell = to + strand * cells.length * inlet_.pitches().cell[a];
       while (left.count > 0) {
         const PaddingRun run = first_run(left, axis.size, conv_.padding_mode);
         patch_.axes[a] = {run.source.value_or(0), run.count, run.step};
@@ -43,17 +45,22 @@ class Gather {
 
  private:
   // All the cells of the axes after `a`.
-  void fill(int a, float* to) {
+  void fill(int a, Pointer to) {
     for (int inner = a + 1; inner < kAxes; ++inner) {
       patch_.axes[inner] = {0, inlet_.cells(inner).size(), 0};
     }
-    const auto value = static_cast<float>(conv_.pad_value);
-    read_patch(simd_.copy, &value, Addressing{}, patch_, to, inlet_.pitches());
+    double value = 0;  // room for one element of any type
+    if (conv_.pad_value != 0 || conv_.x.type == DType::s8) {
+      double stored = 0;
+      store_element(&stored, conv_.x.type, 0, conv_.pad_value);
+      copy_strided(how_, {&stored, conv_.x.type}, {&value, to.type}, {});
+    }
+    read_patch({how_.simd}, &value, {to.type}, patch_, to, inlet_.pitches());
   }
 
-  const Simd& simd_;
+  Transfer how_;
   const Conv& conv_;
-  const float* x_;
+  const void* x_;
   const Inlet& inlet_;
   const Inlet::Request& request_;
   Patch patch_;
@@ -103,18 +110,17 @@ Inlet Inlet::gathered(const std::array<Cells, kAxes>& cells, const Pitches& pitc
   return inlet;
 }
 
-const float* Inlet::open(const Simd& simd, const Conv& conv, const void* x, const Request& request,
-                         float* buffer) const {
-  const auto* input = static_cast<const float*>(x);
+ConstPointer Inlet::open(const Simd& simd, const Conv& conv, const void* x, const Request& request,
+                         Pointer buffer) const {
   if (gathers_) {
-    Gather(simd, conv, input, *this, request).along(0, buffer);
+    Gather(simd, conv, x, *this, request).along(0, buffer);
     return buffer;
   }
   Index3 first{};
   for (int a = 0; a < kAxes; ++a) {
     first[a] = input_of(conv.axes[a], request.box.axes[a].first, request.taps[a].begin);
   }
-  return input + conv.x.offset(request.box.samples.begin, request.channels.begin, first);
+  return ConstPointer(x, conv.x.type) + conv.x.offset(request.box.samples.begin, request.channels.begin, first);
 }
 
 double Inlet::cycles(const Conv& conv, Along along, Index samples, Index channels,

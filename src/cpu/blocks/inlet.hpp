@@ -46,7 +46,7 @@ class Inlet {
 
   bool gathers() const { return gathers_; }
   const Cells& cells(int axis) const { return cells_[axis]; }
-  const Pitches& pitches() const { return pitches_; }  // `floats` is the size of the buffer
+  const Pitches& pitches() const { return pitches_; }  // `elements` is the size of the buffer
 
   // Offsets from the origin, for outputs counted within the box and taps within the step.
   Index output_pitch(int axis) const { return cells_[axis].output_step * pitches_.cell[axis]; }
@@ -64,9 +64,10 @@ class Inlet {
     bool writes_constant;  // false if kernels skip those cells, or they are filled already
   };
 
-  // Returns the origin: where the box's first output finds its first tap and channel.
-  const float* open(const Simd& simd, const Conv& conv, const void* x, const Request& request,
-                    float* buffer) const;
+  // Returns the origin: where the box's first output finds its first tap and channel. Gathering
+  // converts to the buffer's type.
+  ConstPointer open(const Simd& simd, const Conv& conv, const void* x, const Request& request,
+                    Pointer buffer) const;
 
   // Of one call of `open` for the largest box.
   double cycles(const Conv& conv, Along along, Index samples, Index channels, int lanes) const;

@@ -1,16 +1,20 @@
 #pragma once
 
 #include "core/solver.hpp"
+#include "cpu/backend.hpp"
 #include "cpu/blocks/copy.hpp"
 
 namespace faltung::detail {
 
 // How whole sums become outputs. Kernels finish and store them themselves where their vectors lie
-// contiguous in the output and they know the activation. Otherwise they store into a buffer, which
+// contiguous in the output and they know the activation. Otherwise they store into a buffer of sums, which
 // `drain` finishes and scatters while it is in the cache.
 class Outlet {
  public:
-  Outlet(const Conv& conv, Along along, bool may_store_in_place = true);
+  // The most that kernels can do.
+  enum class Kernels { store, finish, nothing };
+
+  Outlet(const Backend& backend, const Conv& conv, Along along, Kernels kernels = Kernels::store);
 
   bool in_place() const { return in_place_; }
 
@@ -18,18 +22,19 @@ class Outlet {
   const Finish& finish() const { return finish_; }
   const CurveValues& curve() const { return curve_; }
 
-  // Where kernels store `patch`, and its residual if they add that.
-  Placed<float> target(const Patch& patch, const Operands& operands,
-                       const Placed<float>& buffer) const;
-  Placed<const float> residual(const Patch& patch, const Operands& operands) const;
+  // Where kernels store `patch`, and where they find their side operand if they have one.
+  Placed target(const Patch& patch, const Operands& operands,
+                       const Placed& buffer) const;
+  ConstPlaced side(const Patch& patch, const Operands& operands) const;
+  Pitches side_pitches(const std::array<Stretch, kAxes>& axes) const;
 
-  void drain(const Simd& simd, float* buffer, const Pitches& pitches, const Patch& patch,
-             const Operands& operands) const;
+  void drain(const Placed& buffer, const Patch& patch, const Operands& operands) const;
 
   // Of draining `channels` channels of the largest box.
-  double cycles(const BoxShape& shape, Index channels, int lanes) const;
+  double cycles(const BoxShape& shape, Index channels) const;
 
  private:
+  Backend backend_;
   Along along_;
   Addressing y_;
   std::optional<Addressing> residual_;

@@ -21,9 +21,10 @@ Kernel<TileSpec> make_kernel(const Backend& backend, const TileSpec& shape, Tile
 Panels::Panels(const Backend& backend, Index columns)
     : lanes_(backend.lanes()),
       registers_(backend.registers()),
+      arithmetic_(backend.arithmetic()),
       most_rows_(backend.generates_code() ? kMaxTileRows : kPortableTileRows),
       columns_(columns),
-      width_(Index{registers_ / 8} * lanes_),  // leaves room for six rows
+      width_(ceil_div(registers_, 8) * lanes_),  // leaves room for six rows
       count_(ceil_div(columns, width_)) {
   // A panel of one vector would be bound by its loads, so its neighbour takes it in.
   const bool lone_vector = count_ > 1 && columns - (count_ - 1) * width_ <= lanes_;
@@ -39,7 +40,7 @@ int Panels::rows(Index width) const {
 TileSpec Panels::spec(Index panel) const {
   return {.rows = rows(width(panel)),
           .columns = static_cast<int>(columns(panel).size()),
-          .b_step = width(panel)};
+          .b_step = width(panel) * weight_words(arithmetic_)};
 }
 
 double Panels::term_cycles(double row_count) const {
@@ -47,7 +48,8 @@ double Panels::term_cycles(double row_count) const {
     const double vectors = static_cast<double>(width) / lanes_;
     const double tiles = std::ceil(row_count / rows(width));
     const double height = row_count / tiles;
-    return tiles * cost::turn(height * vectors, height + vectors, height * vectors);
+    const double turn = cost::turn(height * vectors, height + vectors, height * vectors);
+    return tiles * turn * weight_words(arithmetic_);
   };
   if (last_width_ == width_) return of_width(width_);
   return ((count_ - 1) * of_width(width_) + of_width(last_width_)) / count_;
@@ -71,7 +73,7 @@ void spread_prefetch(TileCall& call, const TileSpec& spec, Index rows, Index ter
   const Index turns = std::max<Index>(1, ceil_div(rows, spec.rows) * (terms / kTileUnroll));
   call.prefetch = next;
   call.prefetch_step =
-      std::min(ceil_div(bytes, turns), tile_prefetch_lines(spec.columns) * kLineBytes);
+      std::min(ceil_div(bytes, turns), tile_prefetch_lines(Index{spec.columns} * call.sums.size) * kLineBytes);
 }
 
 }  // namespace faltung::detail

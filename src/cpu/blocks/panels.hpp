@@ -22,7 +22,7 @@ class Panels {
   Index widest() const { return std::max(width(0), last_width_); }
   Index total_width() const { return (count_ - 1) * width_ + last_width_; }
 
-  // For a `b` that is packed as [depth][width].
+  // For a `b` that is packed as [depth][word of weights][width].
   TileSpec spec(Index panel) const;
 
   // Of adding one term to this many rows, and of storing them, in an average panel.
@@ -36,6 +36,7 @@ class Panels {
 
   int lanes_;
   int registers_;
+  Arithmetic arithmetic_;
   int most_rows_;
   Index columns_;
   Index width_;
@@ -57,7 +58,8 @@ class PanelKernels {
   Kernel<TileSpec> tail_;
 };
 
-// Has `call` fetch `bytes` at `next` in the course of `terms` terms for each of `rows` rows.
+// Has `call` fetch `bytes` at `next` in the course of `terms` terms for each of `rows` rows. It
+// must have its `sums`.
 void spread_prefetch(TileCall& call, const TileSpec& spec, Index rows, Index terms, const void* next,
                      Index bytes);
 

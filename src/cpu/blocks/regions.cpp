@@ -26,7 +26,7 @@ Index most_regions(const Axis& axis, Index outputs) {
 
 Regions::Regions(const Conv& conv, const Box& box, const Layouts& layouts, bool skips_padding,
                  const Memory& memory)
-    : inlet_(layouts.inlet), memory_(memory) {
+    : inlet_(layouts.inlet), a_step_(layouts.a_step), memory_(memory) {
   for_each_run(conv.axes[0], box.axes[0], skips_padding, [&](Range slices, Range slice_taps) {
     for_each_run(conv.axes[1], box.axes[1], skips_padding, [&](Range rows, Range row_taps) {
       for_each_run(conv.axes[2], box.axes[2], skips_padding, [&](Range columns, Range taps) {
@@ -39,7 +39,7 @@ Regions::Regions(const Conv& conv, const Box& box, const Layouts& layouts, bool 
 void Regions::add_region(const Box& box, const std::array<Range, kAxes>& outputs,
                          const std::array<Range, kAxes>& taps, const Layouts& layouts) {
   const Pitches a = inlet_.output_pitches();
-  const TileRow step{a.cell[2], layouts.sums.cell[2], layouts.c.cell[2], layouts.residual.cell[2]};
+  const TileRow step{a.cell[2], layouts.sums.cell[2], layouts.c.cell[2], layouts.side.cell[2]};
   TileRow* const first = memory_.rows + row_count_;
   TileRow* next = first;
   for (Index n = 0; n < box.samples.size(); ++n) {
@@ -47,10 +47,10 @@ void Regions::add_region(const Box& box, const std::array<Range, kAxes>& outputs
       for (Index h = outputs[1].begin; h < outputs[1].end; ++h) {
         const Index w = outputs[2].begin;
         TileRow row{a.offset(n, d, h, w), layouts.sums.offset(n, d, h, w),
-                    layouts.c.offset(n, d, h, w), layouts.residual.offset(n, d, h, w)};
+                    layouts.c.offset(n, d, h, w), layouts.side.offset(n, d, h, w)};
         for (const TileRow* const end = next + outputs[2].size(); next < end; ++next) {
           *next = row;
-          row = {row.a + step.a, row.sums + step.sums, row.c + step.c, row.residual + step.residual};
+          row = {row.a + step.a, row.sums + step.sums, row.c + step.c, row.side + step.side};
         }
       }
     }
@@ -61,7 +61,6 @@ void Regions::add_region(const Box& box, const std::array<Range, kAxes>& outputs
 
 Index Regions::set_step(const Step& step) {
   const Index depth = step.channels.size();
-  const Index a_step = inlet_.pitches().channel;
   TileSegment* next = memory_.segments;
   Index terms = 0;
   for (Region& region : std::span(memory_.regions, count_)) {
@@ -77,7 +76,7 @@ Index Regions::set_step(const Step& step) {
         for (Index w = taps[2].begin; w < taps[2].end; ++w) {
           const Index a = inlet_.tap_offset(0, d) + inlet_.tap_offset(1, h) + inlet_.tap_offset(2, w);
           // Neighbouring pixels often follow each other in memory, and then make one longer run.
-          if (w > taps[2].begin && next[-1].a + next[-1].depth * a_step == a) {
+          if (w > taps[2].begin && next[-1].a + next[-1].depth * a_step_ == a) {
             next[-1].depth += depth;
           } else {
             *next++ = {a, (line + w) * depth, depth};

@@ -29,9 +29,10 @@ class Regions {
   // Where a box's positions lie in each array that the kernel sees.
   struct Layouts {
     const Inlet& inlet;
+    Index a_step;  // from one word of channels to the next
     Pitches sums;
     Pitches c;
-    Pitches residual;
+    Pitches side;
   };
 
   // Without `skips_padding`, all outputs form one region.
@@ -49,6 +50,7 @@ class Regions {
                   const std::array<Range, kAxes>& taps, const Layouts& layouts);
 
   const Inlet& inlet_;
+  Index a_step_;
   Memory memory_;
   std::size_t count_ = 0;
   std::size_t row_count_ = 0;

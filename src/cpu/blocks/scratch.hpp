@@ -3,6 +3,7 @@
 #include <cstddef>
 
 #include "core/index.hpp"
+#include "cpu/kernels/pointer.hpp"
 
 namespace faltung::detail {
 
@@ -24,6 +25,15 @@ struct Slot {
   const T* in(const std::byte* block) const { return reinterpret_cast<const T*>(block + offset); }
 };
 
+// The same, with a type that is known only when the plan is made.
+struct Array {
+  Index offset = 0;
+  DType type = DType::f32;
+
+  Pointer in(std::byte* block) const { return {block + offset, type}; }
+  ConstPointer in(const std::byte* block) const { return {block + offset, type}; }
+};
+
 // Lays arrays out one after the other. Each starts on a cache line and is followed by a spare one,
 // since kernels read and write whole vectors.
 class Arena {
@@ -33,6 +43,10 @@ class Arena {
     const Slot<T> slot{bytes_};
     if (count > 0) bytes_ += round_up(count * Index{sizeof(T)}, kLineBytes) + kLineBytes;
     return slot;
+  }
+
+  Array reserve(DType type, Index count) {
+    return {reserve<std::byte>(count * size_of(type)).offset, type};
   }
 
   Index bytes() const { return bytes_; }

@@ -1,40 +1,97 @@
 // Reading plain weights, for the solvers that pack them.
 #pragma once
 
-#include "core/element.hpp"
 #include "core/filter.hpp"
-#include "cpu/blocks/copy.hpp"
+#include "cpu/backend.hpp"
+#include "cpu/blocks/scratch.hpp"
 #include "cpu/blocks/steps.hpp"
+#include "cpu/blocks/strided.hpp"
 
 namespace faltung::detail {
 
-// Kernels always add a bias; without one it is zero.
-inline float bias_of(const Filter& filter, Index channel) {
-  const ChannelValues& bias = filter.bias;
-  if (bias.data == nullptr) return 0;
-  return static_cast<float>(load_element(bias.data, bias.type, channel * bias.stride));
-}
+// Whether the weights are s8 and the activations floats.
+bool has_scaled_weights(const Conv& conv);
 
-struct StepWeights {
-  Index group;
-  Range outputs;  // within the group
-  const Step& step;
+// What of a problem's types shapes its packed weights.
+std::string describe_types(const Conv& conv);
+
+// Where the weights of some neighbouring output channels lie in a packing.
+struct WeightMatrix {
+  Pointer data;
+  Range channels;  // of the whole tensor
+  Index terms;
+  Index term_pitch;
+  Index channel_pitch;
 };
 
-// Writes a matrix of outputs by terms, the terms ordered [tap][channel].
-inline void copy_step(const Simd& simd, const Filter& filter, const StepWeights& which, float* to,
-                      Index term_pitch, Index output_pitch) {
-  const auto& [group, outputs, step] = which;
-  const auto& [d, h, w] = step.taps;
-  const Index tap = step.channels.size() * term_pitch;
-  const Index first =
-      filter.offset(group, outputs.begin, step.channels.begin, {d.begin, h.begin, w.begin});
-  copy_strided(simd.copy, static_cast<const float*>(filter.data) + first, to,
-               {{d.size(), filter.tap[0], h.size() * w.size() * tap},
-                {h.size(), filter.tap[1], w.size() * tap},
-                {w.size(), filter.tap[2], tap},
-                {step.channels.size(), filter.in, term_pitch},
-                {outputs.size(), filter.out, output_pitch}});
-}
+// The weights and biases of a forward problem as its kernels want them: in the type of the sums,
+// with zero points and scales settled.
+class WeightReader {
+ public:
+  WeightReader(const Backend& backend, const Conv& conv, const Filter& filter)
+      : backend_(backend), conv_(conv), filter_(filter) {}
+
+  const Filter& filter() const { return filter_; }
+
+  // Only converts. `first` is an offset into the filter.
+  void copy(Index first, Pointer to, std::initializer_list<Loop> loops) const;
+  // What is left to do for integer weights once they are copied.
+  void settle(const WeightMatrix& matrix) const;
+
+  // Both, with the terms ordered [tap][channel] and `tap_terms` of them for each tap. A matrix in s8
+  // is not settled.
+  void read_step(const Step& step, const WeightMatrix& matrix, Index tap_terms) const;
+
+  // Each `copies` times over. Kernels always add a bias; without one it is zero.
+  void read_biases(Range channels, Pointer to, Index copies = 1) const;
+
+ private:
+  Index sum_of_weights(Index channel) const;
+
+  const Backend& backend_;
+  const Conv& conv_;
+  const Filter& filter_;
+};
+
+// The part of a packing that holds the weights, for solvers that may have very many. Scaled weights
+// stay at eight bits there, and each block is expanded as a task comes to it.
+class WeightShelf {
+ public:
+  struct Sizes {
+    Index words;
+    Index largest_block;
+  };
+  WeightShelf(const Backend& backend, const Conv& conv, const Sizes& sizes, Arena& packed,
+              Arena& scratch);
+
+  Pointer in(std::byte* packed) const { return words_.in(packed); }
+  ConstPointer in(const std::byte* packed) const { return words_.in(packed); }
+
+  void pack_scales(const Filter& filter, std::byte* packed) const;
+
+  // A dense block. Its rows, or else its columns, are the output channels from `channel` on.
+  struct Block {
+    Index offset;
+    Index rows;
+    Index columns;
+    bool channels_in_rows;
+    Index channel;
+  };
+  ConstPointer open(const Block& block, const std::byte* packed, std::byte* scratch) const;
+
+ private:
+  const SumKernels& kernels_;
+  Index channels_;  // zero unless the weights are scaled
+  Array words_;
+  Array zero_points_;
+  Array scales_;
+  Array expanded_;
+};
+
+// Joins the rows of a dense matrix, in the type of the sums, into words of several factors.
+void join_words(Arithmetic arithmetic, ConstPointer rows, Index words, Index width, Pointer to);
+
+// Whether every integer weight, less its zero point, is a value of s8.
+bool weights_fit_bytes(const Conv& conv, const Filter& filter);
 
 }  // namespace faltung::detail

@@ -68,7 +68,7 @@ class Task {
     const DType type = job_.map.addressing.type;
     if (type != conv_.x.type) {
       std::uint16_t* narrowed = job_.narrowed.in(scratch_);
-      job_.simd.narrow(type)(reinterpret_cast<const float*>(staged), narrowed, stage_.elements());
+      copy_strided({job_.simd}, {staged, DType::f32}, {narrowed, type}, {{stage_.elements(), 1, 1}});
       staged = reinterpret_cast<std::byte*>(narrowed);
     }
     expand(staged, size_of(type));
@@ -91,14 +91,13 @@ class Task {
 
   // Copies the cells that have a source, one product of padding runs at a time.
   void gather(Index origin) {
-    const Index size = size_of(conv_.x.type);
+    const ConstPointer x = ConstPointer(job_.x, conv_.x.type) + origin;
+    const Pointer stage(job_.stage.in(scratch_), conv_.x.type);
     const std::array<Loop, 3> outer = stage_.loops_from(conv_.x, tile_);
     for_each_run(0, [&](const Piece& depth) {
       for_each_run(1, [&](const Piece& height) {
         const auto copy = [&](const Piece& width, const Loop& pair) {
-          copy_elements(job_.simd, size,
-                        job_.x + (origin + depth.from + height.from + width.from) * size,
-                        job_.stage.in(scratch_) + (depth.to + height.to + width.to) * size,
+          copy_strided({job_.simd}, x + (depth.from + height.from + width.from), stage + (depth.to + height.to + width.to),
                         {outer[0], outer[1], outer[2], depth.loop, height.loop, width.loop, pair});
         };
         // Two strands that lie between each other in x are read in one pass.

@@ -18,7 +18,7 @@ class Dense final : DenseScheme, public Summation {
   Dense(const DenseScheme& scheme, Index slices, const Partition& blocks)
       : DenseScheme(scheme),
         Summation(
-            backend.simd(), tour,
+            backend, tour,
             {slices, blocks.tasks(), live_panels(blocks.shape()) * panel_floats(blocks.shape())}),
         blocks_(blocks),
         inlet_(x_inlet(blocks.shape())),
@@ -26,8 +26,8 @@ class Dense final : DenseScheme, public Summation {
         tail_(kernel(panels.count() - 1)) {
     const BlockShape& block = blocks.shape();
     const BoxShape& box = tour.shape();
-    x_ = reserve<float>(inlet_.pitches().floats);
-    y_ = reserve<float>(box.positions() * y_pitch(block));
+    x_ = reserve_sums(inlet_.pitches().elements);
+    y_ = reserve_sums(box.positions() * y_pitch(block));
     rows_ = reserve<TileRow>(block.positions());
     segments_ = reserve<TileSegment>(tap_calls(block) * box.rows());
     calls_ = reserve<TileCall>(tap_calls(block));
@@ -43,6 +43,7 @@ class Dense final : DenseScheme, public Summation {
  private:
   Kernel<TileSpec> kernel(Index panel) const {
     TileSpec spec = panels.spec(panel);
+    spec.finish.type = backend.sums();
     spec.a_step = inlet_.output_pitch(2);
     spec.b_step = y_pitch(blocks_.shape());
     return backend.kernel(spec);
@@ -57,7 +58,7 @@ class Dense final : DenseScheme, public Summation {
            std::ranges::all_of(block.axes, [](const Stretch& taps) { return taps.first == 0; });
   }
 
-  float* sums_of(const Block& block, Index part, float* sums) const {
+  Pointer sums_of(const Block& block, Index part, Pointer sums) const {
     return sums +
            (tour.count() == 1 ? 0 : part - block.parts.begin) * panel_floats(blocks_.shape());
   }
@@ -121,7 +122,7 @@ class Dense final : DenseScheme, public Summation {
   }
 
   // Gathers y, and returns the origin of x.
-  const float* open(const Block& block, Index group, Range columns, const Work& work) const {
+  ConstPointer open(const Block& block, Index group, Range columns, const Work& work) const {
     const Box& box = work.box;
     const auto shifted = [](Range range, Index by) {
       return Range{range.begin + by, range.end + by};
@@ -132,7 +133,7 @@ class Dense final : DenseScheme, public Summation {
       taps[a] = shifted({0, block.axes[a].count}, block.axes[a].first);
       outputs[a] = box.axes[a].count;
     }
-    read_patch(backend.simd().copy, static_cast<const float*>(work.operands.grad_y), conv.y,
+    read_patch({backend.simd()}, work.operands.grad_y, conv.y,
                {box.samples, box.axes, shifted(columns, group * conv.group_out)},
                y_.in(work.scratch),
                Pitches::of_pixels(box.samples.size(), outputs, main_.spec().b_step));
@@ -141,10 +142,10 @@ class Dense final : DenseScheme, public Summation {
                        x_.in(work.scratch));
   }
 
-  void add_bias(const Work& work, const float* y, Index width, float* sums) const {
-    if (work.first) std::fill_n(sums, width, 0.0F);
+  void add_bias(const Work& work, ConstPointer y, Index width, Pointer sums) const {
+    if (work.first) clear(sums, width);
     for (Index at = 0; at < width; at += backend.lanes()) {
-      backend.simd().add_up(
+      backend.on_sums().add_up(
           {.y = y + at, .count = work.box.positions(), .runs = 1, .sums = sums + at},
           main_.spec().b_step);
     }
@@ -156,19 +157,21 @@ class Dense final : DenseScheme, public Summation {
     const std::span<TileCall> calls = list_calls(block, work);
     for_each_group(block.parts, panels.count(), [&](Index group, Range some) {
       const Range columns{panels.columns(some.begin).begin, panels.columns(some.end - 1).end};
-      const float* x = open(block, group, columns, work);
+      ConstPointer x = open(block, group, columns, work);
       for (Index panel = some.begin; panel < some.end; ++panel) {
         const Index part = group * panels.count() + panel;
-        const float* y = y_.in(work.scratch) + panels.columns(panel).begin - columns.begin;
-        float* sums = sums_of(block, part, work.sums);
+        const Pointer y = y_.in(work.scratch) + (panels.columns(panel).begin - columns.begin);
+        Pointer sums = sums_of(block, part, work.sums);
         if (has_bias(block, filter)) {
           add_bias(work, y, panels.width(panel), sums + block.positions() * panels.widest());
         }
+        const Index pitch = main_.spec().b_step;
+        round_factors(conv, y, {panels.width(panel), 1, 1}, {work.box.positions(), pitch, pitch});
         for (TileCall& call : calls) {
           call.a = x;
           call.b = y;
           call.sums = sums;
-          call.prefetch = sums;
+          call.prefetch = sums.data;
         }
         if (work.last) {
           finish_panel(block, part, calls, filter);
@@ -187,7 +190,7 @@ class Dense final : DenseScheme, public Summation {
     const TileSpec& spec = multiply.spec();
     const Index tiles = ceil_div(calls[0].row_count, spec.rows);
     const Index pieces = std::min(tiles, ceil_div(spec.columns, std::ssize(calls)));
-    const float* weights = weights_of(block, part, filter);
+    ConstPointer weights = weights_of(block, part, filter);
     Index column = 0;
     for (const TileCall& whole : calls) {
       for (Index piece = 0; piece < pieces; ++piece, ++column) {
@@ -198,7 +201,7 @@ class Dense final : DenseScheme, public Summation {
         if (column < spec.columns) {
           // In half the time, since skipped padding shortens the call.
           spread_prefetch(call, spec, call.row_count, tour.shape().positions() / 2,
-                          weights + column * filter.out, block.positions() * Index{sizeof(float)});
+                          (weights + column * filter.out).data, block.positions() * weights.size);
         }
         multiply(call);
       }
@@ -206,26 +209,26 @@ class Dense final : DenseScheme, public Summation {
     write_panel(block, part, calls[0].sums, filter);
   }
 
-  float* weights_of(const Block& block, Index part, const Filter& filter) const {
+  Pointer weights_of(const Block& block, Index part, const Filter& filter) const {
     const auto& [d, h, w] = block.axes;
-    return static_cast<float*>(filter.data) +
+    return Pointer(filter.data, filter.type) +
            filter.offset(part / panels.count(), panels.columns(part % panels.count()).begin,
                          block.samples.begin, {d.first, h.first, w.first});
   }
 
-  void write(Index number, float* sums, const Filter& filter) const override {
+  void write(Index number, Pointer sums, const Filter& filter) const override {
     const Block block = blocks_.box(number);
     for (Index part = block.parts.begin; part < block.parts.end; ++part) {
       write_panel(block, part, sums_of(block, part, sums), filter);
     }
   }
 
-  void write_panel(const Block& block, Index part, const float* sums, const Filter& filter) const {
+  void write_panel(const Block& block, Index part, ConstPointer sums, const Filter& filter) const {
     const Index group = part / panels.count();
     const Range columns = panels.columns(part % panels.count());
     const auto& [d, h, w] = block.axes;
     const Index row = panels.widest();
-    copy_strided(backend.simd().copy, sums, weights_of(block, part, filter),
+    copy_strided({backend.simd()}, sums, weights_of(block, part, filter),
                  {{block.samples.size(), d.count * h.count * w.count * row, filter.in},
                   {d.count, h.count * w.count * row, filter.tap[0]},
                   {h.count, w.count * row, filter.tap[1]},
@@ -234,7 +237,7 @@ class Dense final : DenseScheme, public Summation {
     if (!has_bias(block, filter)) return;
     for (Index k = 0; k < columns.size(); ++k) {
       store_bias(filter, group * conv.group_out + columns.begin + k,
-                 sums[block.positions() * row + k]);
+                 sums + block.positions() * row + k);
     }
   }
 
@@ -243,8 +246,8 @@ class Dense final : DenseScheme, public Summation {
   Kernel<TileSpec> main_;
   Kernel<TileSpec> tail_;
 
-  Slot<float> x_;
-  Slot<float> y_;
+  Array x_;
+  Array y_;
   Slot<TileRow> rows_;
   Slot<TileSegment> segments_;
   Slot<TileCall> calls_;
@@ -268,7 +271,7 @@ Candidate candidate(const Conv& conv, const Backend& backend, bool skips_padding
 
 Offer offer_dense(const Conv& conv, const Context& context) {
   if (auto refusal = refuse_all_but_grad_weight(conv)) return *refusal;
-  const Backend backend(context.target);
+  const Backend backend(conv, context);
   Offer offer{{candidate(conv, backend, false)}};
   if (padding_is_zero(conv) && std::ranges::any_of(conv.axes, is_padded)) {
     offer.candidates.push_back(candidate(conv, backend, true));

@@ -32,8 +32,8 @@ Inlet DenseScheme::gathering(const BoxShape& block) const {
   }
   // Planes with no gaps between their rows, so that segments can join.
   Pitches planes = Pitches::of_pixels(box.samples, sizes_of(cells), 1);
-  planes.channel = odd_pitch(planes.floats);
-  planes.floats = channels * planes.channel;
+  planes.channel = odd_pitch(planes.elements);
+  planes.elements = channels * planes.channel;
   return Inlet::gathered(cells, planes);
 }
 
@@ -70,12 +70,12 @@ TaskCost DenseScheme::estimate(const BoxShape& block) const {
   const double writing =
       block.parts * cost::kCopy + columns * block.positions() * cost::kFromMemory;
 
-  const double floats = inlet.pitches().floats + kShareOfY * box.positions() * y_pitch(block) +
+  const double floats = inlet.pitches().elements + kShareOfY * box.positions() * y_pitch(block) +
                         kShareOfSums * live_panels(block) * panel_floats(block);
   const double lists =
       1.0 * block.positions() * sizeof(TileRow) +
       1.0 * tap_calls(block) * (sizeof(TileCall) + box.rows() * sizeof(TileSegment));
-  return {tour.full_boxes() * per_box + writing, floats * sizeof(float) + lists};
+  return {tour.full_boxes() * per_box + writing, floats * backend.sum_bytes() + lists};
 }
 
 Partition DenseScheme::partition(int threads) const {

@@ -21,7 +21,8 @@ struct DenseScheme {
   // The kernel reads x one float at a time, so a copy of it is never transposed. In place, any
   // longer step than one float would crowd a few sets of the caches.
   Along along = is_contiguous(conv.x, Along::width) ? Along::width : Along::channels;
-  bool gathers = reads_padding || along != Along::width || conv.axes[2].stride > 1;
+  bool gathers = reads_padding || along != Along::width || conv.axes[2].stride > 1 ||
+ conv.x.type != backend.sums() || conv.compute.has_value();
   Panels panels{backend, conv.group_out};
   Tour tour{conv, 1, kRowCells, [](const BoxShape& box) { return box.positions() <= kMaxTerms; }};
   double valid = skips_padding ? valid_share(conv.axes[0]) * valid_share(conv.axes[1]) *

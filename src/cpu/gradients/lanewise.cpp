@@ -21,14 +21,14 @@ class Lanewise final : LanewiseScheme, public Summation {
  public:
   explicit Lanewise(const LanewiseScheme& scheme)
       : LanewiseScheme(scheme),
-        Summation(backend.simd(), tour, {slices(), blocks(), block_floats(), chains(tour.shape())}),
+        Summation(backend, tour, {slices(), blocks(), block_floats(), chains(tour.shape())}),
         kernel_(backend.kernel(dots.spec())) {
-    const Index x_floats = inlet.pitches().floats;
+    const Index x_floats = inlet.pitches().elements;
     const Index spare_taps = dots.spec().taps - 1;
-    x_ = reserve<float>(x_floats + spare_taps * dots.spec().tap_step);
-    y_ = reserve<float>(y_pitches.floats);
-    undealt_ = reserve<float>(std::max(deals(conv.group_in) ? x_floats : 0,
-                                       deals(conv.group_out) ? y_pitches.floats : 0));
+    x_ = reserve_sums(x_floats + spare_taps * dots.spec().tap_step);
+    y_ = reserve_sums(y_pitches.elements);
+    undealt_ = reserve_sums(std::max(deals(conv.group_in) ? x_floats : 0,
+                                       deals(conv.group_out) ? y_pitches.elements : 0));
     lines_ = reserve<Index>(tiles() * dots.spec().lines);
     reaches_ = reserve<Reach>(tiles());
   }
@@ -53,7 +53,6 @@ class Lanewise final : LanewiseScheme, public Summation {
     const Index* lines;
     const Reach* reaches;
     Index count;
-    bool with_bias;
   };
 
   static bool has_bias(const LanewiseBlock& block, const Filter& filter) {
@@ -62,36 +61,36 @@ class Lanewise final : LanewiseScheme, public Summation {
   }
 
   // From pixels of [group][channel] to pixels of [channel][group].
-  void deal(const float* from, float* to, const Pitches& pitches, Index channels) const {
+  void deal(ConstPointer from, Pointer to, const Pitches& pitches, Index channels) const {
     const Index pitch = pitches.cell[2];
     copy_strided(
-        backend.simd().copy, from, to,
-        {{pitches.floats / pitch, pitch, pitch}, {channels, 1, size[0]}, {size[0], channels, 1}});
+        {backend.simd()}, from, to,
+        {{pitches.elements / pitch, pitch, pitch}, {channels, 1, size[0]}, {size[0], channels, 1}});
   }
 
-  const float* open_x(const LanewiseBlock& block, const Work& work) const {
+  ConstPointer open_x(const LanewiseBlock& block, const Work& work) const {
     const Range channels{block.groups.begin * conv.group_in + block.channels.begin,
                          (block.groups.end - 1) * conv.group_in + block.channels.end};
-    float* x = x_.in(work.scratch);
-    float* gathered = deals(conv.group_in) ? undealt_.in(work.scratch) : x;
+    Pointer x = x_.in(work.scratch);
+    Pointer gathered = deals(conv.group_in) ? undealt_.in(work.scratch) : x;
     inlet.open(backend.simd(), conv, work.operands.input, {work.box, channels, block.taps, true},
                gathered);
-    if (gathered != x) deal(gathered, x, inlet.pitches(), conv.group_in);
+    if (gathered.data != x.data) deal(gathered, x, inlet.pitches(), conv.group_in);
     return x;
   }
 
-  const float* open_y(const LanewiseBlock& block, const Work& work) const {
+  ConstPointer open_y(const LanewiseBlock& block, const Work& work) const {
     const auto& [samples, axes, parts] = work.box;
     const Range channels{block.groups.begin * conv.group_out, block.groups.end * conv.group_out};
-    const auto* tensor = static_cast<const float*>(work.operands.grad_y);
+    const ConstPointer tensor(work.operands.grad_y, conv.y.type);
     if (y_in_place) {
       return tensor + conv.y.offset(samples.begin, channels.begin,
                                     {axes[0].first, axes[1].first, axes[2].first});
     }
-    float* y = y_.in(work.scratch);
-    float* gathered = deals(conv.group_out) ? undealt_.in(work.scratch) : y;
-    read_patch(backend.simd().copy, tensor, conv.y, {samples, axes, channels}, gathered, y_pitches);
-    if (gathered != y) deal(gathered, y, y_pitches, conv.group_out);
+    Pointer y = y_.in(work.scratch);
+    Pointer gathered = deals(conv.group_out) ? undealt_.in(work.scratch) : y;
+    read_patch({backend.simd()}, tensor.data, conv.y, {samples, axes, channels}, gathered, y_pitches);
+    if (gathered.data != y.data) deal(gathered, y, y_pitches, conv.group_out);
     return y;
   }
 
@@ -140,7 +139,7 @@ class Lanewise final : LanewiseScheme, public Summation {
       }
     }
     while (filled > 0) add_line(0, tap);
-    return {lines_.in(work.scratch), reaches, tile, has_bias(block, work.operands.filter)};
+    return {lines_.in(work.scratch), reaches, tile};
   }
 
   template <class Visit>
@@ -148,7 +147,7 @@ class Lanewise final : LanewiseScheme, public Summation {
     const Index runs = chain_runs(tour.shape());
     const auto visit_columns = [&](Range columns, Index kept_lanes) {
       const Reach all{Range{0, box.axes[0].count}, Range{0, box.axes[1].count}, columns};
-      Chain chain{0, all, first_lanes(kept_lanes)};
+      Chain chain{0, all, first_lanes(kept_lanes * backend.sum_bytes() / 4)};
       for (; chain.sample < box.samples.size(); ++chain.sample) {
         for (Index d = 0; d < box.axes[0].count; ++d) {
           for (Index run = all[outer].begin; run < all[outer].end; run += runs) {
@@ -165,66 +164,77 @@ class Lanewise final : LanewiseScheme, public Summation {
     if (tail > 0) visit_columns({full, full + 1}, tail);
   }
 
-  void add_chain(const Chain& chain, const Tiles& list, const float* x, const float* y,
-                 float* sums) const {
+  // A call that visits `reach` of a chain, with nothing to multiply yet.
+  DotCall call_for(const Chain& chain, const Reach& reach, ConstPointer x, ConstPointer y) const {
     const Pitches x_pitches = inlet.output_pitches();
-    DotCall call{.x_run = x_pitches.cell[outer] * vector_cells[outer],
-                 .y_run = y_pitches.cell[outer] * vector_cells[outer],
-                 .mask = chain.mask};
-    const auto aim = [&](const Reach& reach) {
-      const auto& [d, h, w] = reach;
-      const Index column = w.begin * vector_cells[2];
-      call.x = x + x_pitches.offset(chain.sample, d.begin, h.begin, column);
-      call.y = y + y_pitches.offset(chain.sample, d.begin, h.begin, column);
-      call.count = reach[inner].size();
-      call.runs = reach[outer].size();
-    };
+    const auto& [d, h, w] = reach;
+    const Index column = w.begin * vector_cells[2];
+    return {.x = x + x_pitches.offset(chain.sample, d.begin, h.begin, column),
+            .y = y + y_pitches.offset(chain.sample, d.begin, h.begin, column),
+            .count = reach[inner].size(),
+            .runs = reach[outer].size(),
+            .x_run = x_pitches.cell[outer] * vector_cells[outer],
+            .y_run = y_pitches.cell[outer] * vector_cells[outer],
+            .mask = chain.mask};
+  }
 
+  void add_chain(const Chain& chain, const Tiles& list, ConstPointer x, ConstPointer y,
+                 Pointer sums) const {
     for (Index tile = 0; tile < list.count; ++tile) {
       Reach reach = list.reaches[tile];
       for (int a = 0; a < kAxes; ++a) reach[a] = intersect(reach[a], chain.reach[a]);
       if (std::ranges::any_of(reach, &Range::empty)) continue;
-      aim(reach);
+      DotCall call = call_for(chain, reach, x, y);
       call.lines = list.lines + tile * dots.spec().lines;
       call.sums = sums + tile * dots.tile_sums() * lanes;
       kernel_(call);
     }
-    if (!list.with_bias) return;
-    aim(chain.reach);
-    call.sums = sums + filter_floats() - lanes;
-    backend.simd().add_up(call, dots.spec().y_step);
+  }
+
+  void add_bias(const Chain& chain, ConstPointer x, ConstPointer y, Pointer sums) const {
+    DotCall call = call_for(chain, chain.reach, x, y);
+    call.sums = sums + (filter_floats() - lanes);
+    backend.on_sums().add_up(call, dots.spec().y_step);
   }
 
   void add_box(const Work& work) const override {
     const LanewiseBlock weights = block(work.block);
-    if (work.first) std::fill_n(work.sums, block_floats(), 0.0F);
-    const float* x = open_x(weights, work);
-    const float* y = open_y(weights, work);
+    if (work.first) clear(work.sums, block_floats());
+    const ConstPointer x = open_x(weights, work);
+    const ConstPointer y = open_y(weights, work);
     const Tiles list = list_tiles(weights, work);
     const Index vector_count = ceil_div(weights.groups.size(), vector_groups);
 
-    for_each_chain(work.box, [&](const Chain& chain) {
-      float* sums = work.sums;
-      for (Index v = 0; v < vector_count; ++v) {
-        for (Index k = 0; k < conv.group_out; ++k, sums += filter_floats()) {
-          add_chain(chain, list, x + v * lanes, y + v * lanes + k * channel_pitch(y_pitches), sums);
+    const auto for_each_filter = [&](auto add) {
+      for_each_chain(work.box, [&](const Chain& chain) {
+        Pointer sums = work.sums;
+        for (Index v = 0; v < vector_count; ++v) {
+          for (Index k = 0; k < conv.group_out; ++k, sums += filter_floats()) {
+            add(chain, x + v * lanes, y + v * lanes + k * channel_pitch(y_pitches), sums);
+          }
         }
-      }
-    });
+      });
+    };
+    if (has_bias(weights, work.operands.filter)) {
+      for_each_filter([&](const auto&... operands) { add_bias(operands...); });
+    }
+    if (!y_in_place) round_factors(conv, y_.in(work.scratch), {y_pitches.elements, 1, 1});
+    for_each_filter([&](const Chain& chain, const auto&... operands) { add_chain(chain, list, operands...); });
     if (work.last) write(work.block, work.sums, work.operands.filter);
   }
 
   // Into the first lane of each vector.
-  void add_lanes(float* sums) const {
-    for (float* v = sums; v < sums + block_floats(); v += lanes) {
-      *v = static_cast<float>(std::accumulate(v, v + lanes, 0.0));
+  template <class Sum>
+  void add_lanes(Sum* sums) const {
+    for (Sum* v = sums; v < sums + block_floats(); v += lanes) {
+      *v = static_cast<Sum>(std::accumulate(v, v + lanes, 0.0));
     }
   }
 
-  void write(Index number, float* sums, const Filter& filter) const override {
+  void write(Index number, Pointer sums, const Filter& filter) const override {
     const LanewiseBlock weights = block(number);
     const auto& [groups, channels, taps] = weights;
-    if (planar) add_lanes(sums);
+    if (planar) sums.type == DType::f64 ? add_lanes(sums.as<double>()) : add_lanes(sums.as<float>());
     const Index row = dots.row_lines(taps[inner].size()) * dots.spec().taps * lanes;
     const Index plane = taps[outer].size() * row;
     for (Index g = groups.begin; g < groups.end; g += vector_groups) {
@@ -232,23 +242,23 @@ class Lanewise final : LanewiseScheme, public Summation {
       for (Index k = 0; k < conv.group_out; ++k, sums += filter_floats()) {
         const Index first =
             filter.offset(g, k, channels.begin, {taps[0].begin, taps[1].begin, taps[2].begin});
-        copy_strided(backend.simd().copy, sums, static_cast<float*>(filter.data) + first,
+        copy_strided({backend.simd()}, sums, Pointer(filter.data, filter.type) + first,
                      {{channels.size(), taps[0].size() * plane, filter.in},
                       {taps[0].size(), plane, filter.tap[0]},
                       {taps[outer].size(), row, filter.tap[outer]},
                       {taps[inner].size(), lanes, filter.tap[inner]},
                       {count, 1, filter.group}});
         for (Index i = 0; i < count && has_bias(weights, filter); ++i) {
-          store_bias(filter, (g + i) * conv.group_out + k, sums[filter_floats() - lanes + i]);
+          store_bias(filter, (g + i) * conv.group_out + k, sums + (filter_floats() - lanes + i));
         }
       }
     }
   }
 
   Kernel<DotSpec> kernel_;
-  Slot<float> x_;
-  Slot<float> y_;
-  Slot<float> undealt_;
+  Array x_;
+  Array y_;
+  Array undealt_;
   Slot<Index> lines_;
   Slot<Reach> reaches_;
 };
@@ -270,7 +280,7 @@ Offer offer_depthwise(const Conv& conv, const Context& context) {
   if (auto refusal = refuse_all_but_grad_weight(conv)) return *refusal;
   if (conv.group_in > kMostGroupChannels) return refuse_wide_groups("input", conv.group_in);
   if (conv.group_out > kMostGroupChannels) return refuse_wide_groups("output", conv.group_out);
-  const Backend backend(context.target);
+  const Backend backend(conv, context);
   Offer offer{{candidate("narrow", conv, backend, Along::channels, 1)}};
   const Index wide = kWideFloats / (std::max(conv.group_in, conv.group_out) * backend.lanes());
   if (wide > 1 && conv.groups > backend.lanes()) {
@@ -282,7 +292,7 @@ Offer offer_depthwise(const Conv& conv, const Context& context) {
 Offer offer_planar(const Conv& conv, const Context& context) {
   if (auto refusal = refuse_all_but_grad_weight(conv)) return *refusal;
   if (conv.group_out > kMostGroupChannels) return refuse_wide_groups("output", conv.group_out);
-  return {{candidate("gathered", conv, Backend(context.target), Along::width, 1)}};
+  return {{candidate("gathered", conv, Backend(conv, context), Along::width, 1)}};
 }
 
 }  // namespace

@@ -47,6 +47,7 @@ LanewiseScheme::Sizes LanewiseScheme::block_size() const {
 
 // The kernel reads whole vectors. A single one from each pixel would waste the cache.
 bool LanewiseScheme::can_leave_y() const {
+  if (conv.y.type != backend.sums() || conv.compute) return false;
   if (!is_contiguous(conv.y, along) || std::abs(conv.y.space[inner]) > kMostStep) return false;
   if (planar) return inner == 2 && conv.axes[2].output() % lanes == 0;
   return conv.group_out == 1 && conv.groups % lanes == 0 && (vectors > 1 || conv.groups == lanes);
@@ -79,12 +80,12 @@ Index LanewiseScheme::chains(const BoxShape& box) const {
 }
 
 Tour LanewiseScheme::make_tour() const {
-  const Index room = backend.target().l2_bytes / 2 / Index{sizeof(float)};
+  const Index room = backend.target().l2_bytes / 2 / backend.sum_bytes();
   const auto fits = [&](const BoxShape& box) {
     if (box.positions() > room || vectors_along(box, inner) > kMaxTerms) return false;
     return chains(box) <= kMaxChains &&
-           x_inlet(box).pitches().floats +
-                   buffer(box.samples, box.outputs, conv.group_out).floats <=
+           x_inlet(box).pitches().elements +
+                   buffer(box.samples, box.outputs, conv.group_out).elements <=
                room;
   };
   // Each end of a row wastes about a cache line, or a pixel.
@@ -135,7 +136,7 @@ double LanewiseScheme::filter_cycles() const {
 // Of bringing in the x and y of one box.
 double LanewiseScheme::gather_cycles() const {
   const BoxShape& box = tour.shape();
-  const double x_floats = inlet.pitches().floats;
+  const double x_floats = inlet.pitches().elements;
   const Index groups = std::min(size[0], conv.groups);
   const CopySize y{1.0 * box.rows(), 1.0 * box.outputs[2], 1.0 * groups * conv.group_out};
   // What is read in place arrives partly behind the arithmetic.
@@ -146,7 +147,7 @@ double LanewiseScheme::gather_cycles() const {
              box.positions() * stray_cycles(conv.y, conv.group_out);
   }
   if (deals(conv.group_in)) total += 2 * x_floats * cost::kFromL2;
-  if (deals(conv.group_out)) total += 2 * y_pitches.floats * cost::kFromL2;
+  if (deals(conv.group_out)) total += 2 * y_pitches.elements * cost::kFromL2;
   // The padding at both ends of each axis, which may be half of the buffer.
   const double fills = 2.0 * std::ranges::count_if(conv.axes, is_padded);
   return total + fills * cost::kCopy + x_floats / 2 / lanes * cost::kStore;

@@ -2,8 +2,8 @@
 
 #include "core/element.hpp"
 #include "core/message.hpp"
-#include "core/names.hpp"
 #include "cpu/blocks/cost.hpp"
+#include "cpu/blocks/strided.hpp"
 
 namespace faltung::detail {
 namespace {
@@ -19,10 +19,6 @@ constexpr Index kFloatsPerAddition = 2048;  // in a task of add_slices; they sta
 
 std::optional<Offer> refuse_all_but_grad_weight(const Conv& conv) {
   if (conv.pass != Pass::grad_weight) return Offer::refuse("it computes only the weight gradient");
-  for (const DType type :
-       {conv.x.type, conv.w_type, conv.y.type, conv.compute.value_or(DType::f32)}) {
-    if (type != DType::f32) return Offer::refuse(concat("it takes only f32, not ", name_of(type)));
-  }
   return std::nullopt;
 }
 
@@ -47,28 +43,29 @@ Range useful_outputs(const Axis& axis, const Stretch& outputs, Range taps) {
   return inside(last_tap, axis.size + (taps.size() - 1) * axis.dilation);
 }
 
-void store_bias(const Filter& filter, Index channel, float value) {
-  store_element(filter.bias.data, filter.bias.type, channel * filter.bias.stride, value);
+void store_bias(const Filter& filter, Index channel, ConstPointer value) {
+  store_element(filter.bias.data, filter.bias.type, channel * filter.bias.stride,
+                load_element(value.data, value.type, 0));
 }
 
-Summation::Summation(const Simd& simd, const Tour& tour, const Layout& layout)
-    : simd_(simd), tour_(tour), layout_(layout) {
+Summation::Summation(const Backend& backend, const Tour& tour, const Layout& layout)
+    : simd_(backend.simd()), type_(backend.sums()), tour_(tour), layout_(layout) {
   layout_.floats = round_up(layout.floats, kLineFloats);
   const bool long_slices = ceil_div(tour.count(), layout.slices) > boxes_in_f32();
-  sums_ = reserve<float>(layout.slices == 1 ? layout_.floats : 0);
-  totals_ = reserve<double>(long_slices ? layout_.floats : 0);
+  sums_ = reserve_sums(layout.slices == 1 ? layout_.floats : 0);
+  totals_ = scratch_.reserve(DType::f64, long_slices ? layout_.floats : 0);
 }
 
 Footprint Summation::footprint() const {
   const Index partials = layout_.slices > 1 ? layout_.slices * layout_.blocks * layout_.floats : 0;
-  return {.scratch = scratch_.bytes(), .shared = partials * Index{sizeof(float)}};
+  return {.scratch = scratch_.bytes(), .shared = partials * size_of(type_)};
 }
 
 void Summation::run(const Operands& operands, Team& team) const {
   const bool sliced = layout_.slices > 1;
-  float* partials = Slot<float>{}.in(operands.shared);
+  const Pointer partials(operands.shared, type_);
   team.for_each(layout_.slices * layout_.blocks, [&](Index task, std::byte* scratch) {
-    float* sums = sliced ? partials + task * layout_.floats : sums_.in(scratch);
+    const Pointer sums = sliced ? partials + task * layout_.floats : sums_.in(scratch);
     sum_slice({operands, scratch, task % layout_.blocks, {}, sums, true, false},
               even_piece(tour_.count(), layout_.slices, task / layout_.blocks));
   });
@@ -91,32 +88,36 @@ void Summation::sum_slice(Work work, Range boxes) const {
   };
 
   if (boxes.empty()) {
-    std::fill_n(work.sums, layout_.floats, 0.0F);
+    clear(work.sums, layout_.floats);
   } else if (boxes.size() <= boxes_in_f32()) {
     return add_boxes(boxes, writes);
   } else {
-    double* totals = totals_.in(work.scratch);
-    std::fill_n(totals, layout_.floats, 0.0);
+    const Pointer totals = totals_.in(work.scratch);
+    const Loop all{layout_.floats, 1, 1};
+    clear(totals, layout_.floats);
     for (Index first = boxes.begin; first < boxes.end; first += boxes_in_f32()) {
       add_boxes({first, std::min(first + boxes_in_f32(), boxes.end)}, false);
-      for (Index i = 0; i < layout_.floats; ++i) totals[i] += work.sums[i];
+      copy_strided({.simd = simd_, .adds = true}, work.sums, totals, {all});
     }
-    for (Index i = 0; i < layout_.floats; ++i) work.sums[i] = static_cast<float>(totals[i]);
+    copy_strided({simd_}, totals, work.sums, {all});
   }
   if (writes) write(work.block, work.sums, work.operands.filter);
 }
 
 // Into the first.
-void Summation::add_slices(float* partials, Team& team) const {
+void Summation::add_slices(Pointer partials, Team& team) const {
   const Index slice = layout_.blocks * layout_.floats;
   team.for_each(ceil_div(slice, kFloatsPerAddition), [&](Index task, std::byte* /*scratch*/) {
     const Index first = task * kFloatsPerAddition;
-    simd_.add({.from = partials + slice + first,
-               .to = partials + first,
-               .inner = {std::min(kFloatsPerAddition, slice - first), 1, 1},
-               .across = {layout_.slices - 1, slice, 0},
-               .outer = {}});
+    for (Index i = 1; i < layout_.slices; ++i) {
+      copy_strided({.simd = simd_, .adds = true}, partials + i * slice + first, partials + first,
+                   {{std::min(kFloatsPerAddition, slice - first), 1, 1}});
+    }
   });
+}
+
+void Summation::round_factors(const Conv& conv, Pointer y, const Loop& row, const Loop& rows) const {
+  if (conv.compute.value_or(conv.y.type) != conv.y.type) copy_strided({simd_, conv.compute}, y, y, {row, rows});
 }
 
 std::string Summation::describe_order() const {

@@ -21,7 +21,7 @@ inline constexpr Index kMaxTerms = 256;
 inline constexpr Index kMaxChains = 96;
 inline constexpr Index kMaxSlices = 64;
 
-// Why a problem is not an f32 weight gradient, if it is not.
+// Why a problem is not a weight gradient, if it is not.
 std::optional<Offer> refuse_all_but_grad_weight(const Conv& conv);
 
 // The slices for `blocks` blocks with `floats` sums in all, which take `cycles` to compute.
@@ -33,7 +33,7 @@ double slice_cycles(Index slices, double floats);
 // The outputs of `outputs` for which some of `taps` may land inside the input.
 Range useful_outputs(const Axis& axis, const Stretch& outputs, Range taps);
 
-void store_bias(const Filter& filter, Index channel, float value);
+void store_bias(const Filter& filter, Index channel, ConstPointer value);
 
 class Summation : public Routine {
  public:
@@ -53,36 +53,41 @@ class Summation : public Routine {
     std::byte* scratch;
     Index block;
     Box box;
-    float* sums;
+    Pointer sums;
     bool first;  // the sums hold garbage, and count as zero
     bool last;   // this box completes them, and they are to be written
   };
 
-  Summation(const Simd& simd, const Tour& tour, const Layout& layout);
+  Summation(const Backend& backend, const Tour& tour, const Layout& layout);
 
   virtual void add_box(const Work& work) const = 0;
   // Stores a block's weights and biases. It may spoil the sums.
-  virtual void write(Index block, float* sums, const Filter& filter) const = 0;
+  virtual void write(Index block, Pointer sums, const Filter& filter) const = 0;
 
   template <class T>
   Slot<T> reserve(Index count) {
     return scratch_.reserve<T>(count);
   }
+  Array reserve_sums(Index count) { return scratch_.reserve(type_, count); }
+
+  // Rounds gathered y to the type of the multiplication. The bias gradient must be summed before.
+  void round_factors(const Conv& conv, Pointer y, const Loop& row, const Loop& rows = {}) const;
 
   std::string describe_order() const;
 
  private:
   Index boxes_in_f32() const { return kMaxChains / layout_.chains; }
   void sum_slice(Work work, Range boxes) const;
-  void add_slices(float* partials, Team& team) const;
+  void add_slices(Pointer partials, Team& team) const;
 
   const Simd& simd_;
+  DType type_;
   Tour tour_;
   Layout layout_;
 
   Arena scratch_;
-  Slot<float> sums_;
-  Slot<double> totals_;
+  Array sums_;
+  Array totals_;
 };
 
 }  // namespace faltung::detail

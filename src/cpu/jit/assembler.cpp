@@ -15,15 +15,27 @@ constexpr std::size_t kCodeCapacity = std::size_t{64} << 10;
 constexpr std::array kCalleeSaved = {Xbyak::Operand::RBX, Xbyak::Operand::RBP, Xbyak::Operand::R12,
                                      Xbyak::Operand::R13, Xbyak::Operand::R14, Xbyak::Operand::R15};
 
+Xbyak::Xmm low(const Xbyak::Xmm& v) {
+  return Xbyak::Xmm(v.getIdx());
+}
+
+// The same register, as Xbyak wants it for instructions that have no 128-bit form.
+Xbyak::Ymm whole(const Xbyak::Xmm& v) {
+  return Xbyak::Ymm(v.getIdx(), v.getKind(), v.getBit());
+}
+
 }  // namespace
 
-Assembler::Assembler(Isa isa)
-    : Assembler(isa, std::make_unique_for_overwrite<std::byte[]>(kCodeCapacity)) {}
+Assembler::Assembler(const Dialect& dialect)
+    : Assembler(dialect, std::make_unique_for_overwrite<std::byte[]>(kCodeCapacity)) {}
 
-Assembler::Assembler(Isa isa, std::unique_ptr<std::byte[]> buffer)
+Assembler::Assembler(const Dialect& dialect, std::unique_ptr<std::byte[]> buffer)
     : CodeGenerator(kCodeCapacity, buffer.get()),
       buffer_(std::move(buffer)),
-      wide_(isa == Isa::avx512) {
+      dialect_(dialect),
+      wide_(dialect.isa == Isa::avx512),
+      word_(bytes(sum_type())),
+      registers_(dialect.registers()) {
   setDefaultJmpNEAR(true);
   for (int i = 0; i < std::ssize(vectors_); ++i) {
     vectors_[i] = Vector(i, wide_ ? Xbyak::Operand::ZMM : Xbyak::Operand::YMM, vector_bytes() * 8);
@@ -34,7 +46,7 @@ std::shared_ptr<const CodePages> Assembler::seal() {
   while (getSize() % sizeof(constants_[0]) != 0) db(0);
   L(pool_);
   for (const auto& values : constants_) {
-    for (const float value : values) dd(std::bit_cast<std::uint32_t>(value));
+    for (const std::uint32_t value : values) dd(value);
   }
   return std::make_shared<const CodePages>(std::span(buffer_.get(), getSize()));
 }
@@ -60,79 +72,197 @@ Xbyak::Opmask Assembler::opmask(int count) const {
 }
 
 void Assembler::zero(const Vector& v) {
-  const Xbyak::Xmm low(v.getIdx());
-  vxorps(low, low, low);
+  vxorps(low(v), low(v), low(v));
 }
 
 void Assembler::permute(const Vector& v, const Vector& indices) {
-  const auto full = [](const Vector& r) { return Xbyak::Ymm(r.getIdx(), r.getKind(), r.getBit()); };
-  vpermps(full(v), full(indices), v);
+  vpermps(whole(v), whole(indices), v);
 }
 
-void Assembler::load(const Vector& v, const Place& from, int count) {
-  if (count == lanes()) {
-    vmovups(v, ptr[from]);
-  } else if (count == 4) {
-    vmovups(Xbyak::Xmm(v.getIdx()), ptr[from]);
-  } else if (wide_) {
-    vmovups(v | opmask(count) | T_z, ptr[from]);
+void Assembler::broadcast(const Vector& v, const Place& from) {
+  word_ == 8 ? vbroadcastsd(whole(v), ptr[from]) : vbroadcastss(v, ptr[from]);
+}
+
+void Assembler::multiply_add(const Vector& sum, const Vector& input, const Vector& weight) {
+  const auto encoding = wide_ ? Xbyak::EvexEncoding : Xbyak::VexEncoding;
+  switch (dialect_.arithmetic) {
+    case Arithmetic::f32: return vfmadd231ps(sum, input, weight);
+    case Arithmetic::f64: return vfmadd231pd(sum, input, weight);
+    case Arithmetic::bf16_pairs: return vdpbf16ps(sum, input, weight);
+    case Arithmetic::byte_quads: return vpdpbusd(sum, input, weight, encoding);
+    case Arithmetic::s32:
+    case Arithmetic::split_quads:
+      if (dialect_.vnni) return vpdpwssd(sum, input, weight, encoding);
+      vpmaddwd(vec(registers_), input, weight);
+      return vpaddd(sum, sum, vec(registers_));
+  }
+}
+
+void Assembler::add_sums(const Vector& sum, const Xbyak::Operand& more) {
+  switch (sum_type()) {
+    case DType::f32: return vaddps(sum, sum, more);
+    case DType::f64: return vaddpd(sum, sum, more);
+    default: return vpaddd(sum, sum, more);
+  }
+}
+
+void Assembler::keep_every_other_byte(const Vector& v, int odd) {
+  odd != 0 ? vpsrlw(v, v, 8) : vandps(v, v, repeated(0x00ff00ff));
+}
+
+// Loads and stores.
+
+void Assembler::load(const Vector& v, const Place& from, int count, DType type) {
+  const int length = count * bytes(type);
+  if (count == lanes()) return widen(v, ptr[from], type);
+  if (type == sum_type() && length == 16) return vmovups(low(v), ptr[from]);
+  if (wide_) return widen(v | opmask(count) | T_z, ptr[from], type);
+  if (type != sum_type()) {
+    load_pieces(v, from, length);
+    return widen(v, low(v), type);
+  }
+  Constant signs{};
+  std::fill_n(signs.begin(), length / 4, ~0U);
+  vmovups(v, pooled(signs));
+  vmaskmovps(v, v, ptr[from]);
+}
+
+void Assembler::widen(const Vector& v, const Xbyak::Operand& from, DType type) {
+  switch (type) {
+    case DType::f64: return vmovupd(v, from);
+    case DType::f16: return vcvtph2ps(v, from);
+    case DType::bf16: vpmovzxwd(v, from); return vpslld(vec(v.getIdx()), vec(v.getIdx()), 16);
+    case DType::u8: return vpmovzxbd(v, from);
+    case DType::s8: return vpmovsxbd(v, from);
+    default: return vmovups(v, from);
+  }
+}
+
+// Fewer than 16 bytes.
+void Assembler::load_pieces(const Vector& v, const Place& from, int length) {
+  (length & 8) != 0 ? vmovq(low(v), ptr[from]) : zero(v);
+  const auto at = [&](int piece) { return length & -2 * piece; };
+  if ((length & 4) != 0) vpinsrd(low(v), low(v), ptr[from + at(4)], at(4) / 4);
+  if ((length & 2) != 0) vpinsrw(low(v), low(v), ptr[from + at(2)], at(2) / 2);
+  if ((length & 1) != 0) vpinsrb(low(v), low(v), ptr[from + at(1)], at(1));
+}
+
+void Assembler::store(const Place& to, const Vector& v, int count, DType type) {
+  if (type != sum_type()) narrow(v, type);
+  const int length = count * bytes(type);
+  if (length == 64) return vmovups(ptr[to], v);
+  if (length == 32) return vmovups(ptr[to], Xbyak::Ymm(v.getIdx()));
+  if (!wide_ || length == 16) return store_pieces(to, v, length);
+  const Xbyak::Address masked = ptr[to] | opmask(count);
+  switch (bytes(type)) {
+    case 1: return vmovdqu8(masked, low(v));
+    case 2: return vmovdqu16(masked, Xbyak::Ymm(v.getIdx()));
+    case 4: return vmovups(masked, v);
+    default: return vmovupd(masked, v);
+  }
+}
+
+// AVX2's masked store is microcoded on AMD, and has no short elements.
+void Assembler::store_pieces(const Place& to, const Vector& v, int length) {
+  if (length >= 16) vmovups(ptr[to], low(v));
+  if (length > 16) vextractf128(low(v), Xbyak::Ymm(v.getIdx()), 1);
+  const auto at = [&](int piece) { return length & -2 * piece; };
+  if ((length & 8) != 0) vmovq(ptr[to + at(8)], low(v));
+  if ((length & 4) != 0) vpextrd(ptr[to + at(4)], low(v), at(4) % 16 / 4);
+  if ((length & 2) != 0) vpextrw(ptr[to + at(2)], low(v), at(2) % 16 / 2);
+  if ((length & 1) != 0) vpextrb(ptr[to + at(1)], low(v), at(1) % 16);
+}
+
+// Into the low bytes of `v`. Integers are within their range already.
+void Assembler::narrow(const Vector& v, DType type) {
+  const Xbyak::Ymm ymm(v.getIdx());
+  const Vector half = wide_ ? Vector(ymm) : low(v);
+  if (type == DType::f16) return vcvtps2ph(half, v, 0);
+  if (type == DType::bf16) {
+    if (dialect_.bf16) return vcvtneps2bf16(half, v);
+    round_to_bf16(v);
+  }
+  if (wide_) return type == DType::bf16 ? vpmovdw(half, v) : vpmovdb(low(v), v);
+  type == DType::bf16 ? vpackusdw(v, v, v) : vpackssdw(v, v, v);
+  vpermq(ymm, ymm, 0b1000);
+  if (type == DType::u8) vpackuswb(half, half, half);
+  if (type == DType::s8) vpacksswb(half, half, half);
+}
+
+void Assembler::round_to_bf16(const Vector& v) {
+  // Some NaNs would carry into the sign.
+  const Xbyak::Address nan = repeated(0x7fc00000);
+  if (wide_) {
+    vcmpunordps(k7, v, v);
+    vmovups(v | k7, nan);
   } else {
-    std::array<float, 16> signs{};
-    std::fill_n(signs.begin(), count, -1.0F);
-    vmovups(v, pooled(signs));
-    vmaskmovps(v, v, ptr[from]);
+    vcmpunordps(spare(0), v, v);
+    vblendvps(v, v, nan, spare(0));
   }
+  vpsrld(spare(0), v, 16);
+  vandps(spare(0), spare(0), repeated(1));
+  vpaddd(v, v, repeated(0x7fff));
+  vpaddd(v, v, spare(0));
+  vpsrld(v, v, 16);
 }
 
-void Assembler::store(const Place& to, const Vector& v, int count) {
-  if (count == lanes()) return vmovups(ptr[to], v);
-  if (wide_) return vmovups(ptr[to] | opmask(count), v);
+// Finishing.
 
-  // AVX2's masked store is microcoded on AMD, so write pieces of 4, 2 and 1.
-  const Xbyak::Xmm low(v.getIdx());
-  const int done = count & 4;
-  if (done != 0) vmovups(ptr[to], low);
-  if (count > 4) vextractf128(low, Xbyak::Ymm(v.getIdx()), 1);
-  if ((count & 2) != 0) vmovlps(ptr[to + done * kFloat], low);
-  if ((count & 1) != 0) vextractps(ptr[to + (count - 1) * kFloat], low, count & 2);
+void Assembler::load_curve(const Finish& finish, std::size_t values) {
+  curve_values_ = values;
+  const auto load_value = [&](const Vector& v, std::size_t field) {
+    if (sum_type() == DType::f64) return broadcast(v, rdi + values + field);
+    vmovq(low(v), arg(values + field));
+    vcvtsd2ss(low(v), low(v), low(v));
+    vbroadcastss(v, low(v));
+  };
+  if (finish.curve != Finish::Curve::none) load_value(spare(1), offsetof(CurveValues, low));
+  if (finish.curve == Finish::Curve::clamp) load_value(spare(2), offsetof(CurveValues, high));
 }
 
-void Assembler::load_curve(Finish::Curve curve, std::size_t values) {
-  if (curve == Finish::Curve::none) return;
-  vbroadcastss(spare(1), ptr[rdi + values + offsetof(CurveValues, low)]);
-  if (curve == Finish::Curve::clamp) {
-    vbroadcastss(spare(2), ptr[rdi + values + offsetof(CurveValues, high)]);
+void Assembler::apply_side(const Finish& finish, const Vector& sum, const Place& side, int count) {
+  if (finish.requantizes()) {
+    finish.side == Finish::Side::scale ? broadcast(spare(0), side) : vmovups(spare(0), ptr[side]);
+    vcvtdq2ps(sum, sum);
+    return vmulps(sum, sum, spare(0));
   }
+  if (count == lanes() && finish.type == sum_type()) return add_sums(sum, ptr[side]);
+  load(spare(0), side, count, finish.type);
+  add_sums(sum, spare(0));
 }
 
-void Assembler::add_part(const Vector& sum, const Place& from, int count) {
-  if (count == lanes()) return vaddps(sum, sum, ptr[from]);
-  load(spare(0), from, count);
-  vaddps(sum, sum, spare(0));
+void Assembler::store_finished(const Finish& finish, const Place& to, const Vector& sum, int count) {
+  apply_curve(finish.curve, sum);
+  if (finish.requantizes()) {
+    vcvtps2dq(sum, sum);
+    broadcast(spare(0), rdi + curve_values_ + offsetof(CurveValues, zero_point));
+    add_sums(sum, spare(0));
+  }
+  store(to, sum, count, finish.type);
 }
 
 void Assembler::apply_curve(Finish::Curve curve, const Vector& sum) {
+  const bool doubles = sum_type() == DType::f64;
   if (curve == Finish::Curve::none) return;
   if (curve != Finish::Curve::leaky) {
     // With the sum as second operand, a NaN passes through.
-    vmaxps(sum, spare(1), sum);
-    if (curve == Finish::Curve::clamp) vminps(sum, spare(2), sum);
-  } else if (wide_) {
-    vpmovd2m(k7, sum);
-    vmulps(sum | k7, sum, spare(1));
-  } else {
-    vmulps(spare(0), sum, spare(1));
-    vblendvps(sum, sum, spare(0), sum);
+    doubles ? vmaxpd(sum, spare(1), sum) : vmaxps(sum, spare(1), sum);
+    if (curve == Finish::Curve::floor) return;
+    return doubles ? vminpd(sum, spare(2), sum) : vminps(sum, spare(2), sum);
   }
+  if (wide_) doubles ? vpmovq2m(k7, sum) : vpmovd2m(k7, sum);
+  const Vector product = wide_ ? sum | k7 : spare(0);
+  doubles ? vmulpd(product, sum, spare(1)) : vmulps(product, sum, spare(1));
+  if (!wide_) doubles ? vblendvpd(sum, sum, product, sum) : vblendvps(sum, sum, product, sum);
 }
 
-Xbyak::Address Assembler::constant(float value) {
-  std::array<float, 16> values{};
-  values.fill(value);
+Xbyak::Address Assembler::repeated(std::uint32_t bits) {
+  Constant values{};
+  values.fill(bits);
   return pooled(values);
 }
 
-Xbyak::Address Assembler::pooled(const std::array<float, 16>& values) {
+Xbyak::Address Assembler::pooled(const Constant& values) {
   const auto index = std::ranges::find(constants_, values) - constants_.begin();
   if (index == std::ssize(constants_)) constants_.push_back(values);
   return ptr[rip + pool_ + static_cast<int>(index * sizeof(values))];

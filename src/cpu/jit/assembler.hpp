@@ -3,19 +3,21 @@
 #include <xbyak/xbyak.h>
 
 #include <array>
+#include <bit>
 #include <cstddef>
+#include <cstdint>
 #include <initializer_list>
 #include <memory>
 #include <vector>
 
+#include "cpu/kernels/arithmetic.hpp"
 #include "cpu/kernels/finish.hpp"
-#include "faltung/options.hpp"
 #include "runtime/code_pages.hpp"
 
 namespace faltung::detail {
 
-// Xbyak, with all that differs between AVX2 and AVX-512 behind a few vector operations, so that each
-// kernel has one emitter. A kernel is a System V function whose first argument points at its call.
+// Xbyak, with all that differs between AVX2 and AVX-512, and between the number types, behind a few
+// vector operations, so that each kernel has one emitter. A kernel is a System V function whose first argument points at its call.
 class Assembler : protected Xbyak::CodeGenerator {
  public:
   // Appends the constants and moves the code into executable pages.
@@ -27,15 +29,16 @@ class Assembler : protected Xbyak::CodeGenerator {
   using Label = Xbyak::Label;
   using Place = Xbyak::RegExp;
 
-  static constexpr int kFloat = sizeof(float);
+  explicit Assembler(const Dialect& dialect);
 
-  explicit Assembler(Isa isa);
-
-  int lanes() const { return wide_ ? 16 : 8; }
-  int vector_bytes() const { return lanes() * kFloat; }
+  static int bytes(DType type) { return static_cast<int>(size_of(type)); }
+  DType sum_type() const { return detail::sum_type(dialect_.arithmetic); }
+  int word() const { return word_; }  // in bytes
+  int vector_bytes() const { return wide_ ? 64 : 32; }
+  int lanes() const { return vector_bytes() / word_; }
   const Vector& vec(int index) const { return vectors_[index]; }
   // Registers counted from the last, for operands; sums count from the first.
-  const Vector& spare(int index) const { return vec((wide_ ? 31 : 15) - index); }
+  const Vector& spare(int index) const { return vec(registers_ - 1 - index); }
 
   // A field of the call.
   Xbyak::Address arg(std::size_t offset) const { return qword[rdi + offset]; }
@@ -45,31 +48,52 @@ class Assembler : protected Xbyak::CodeGenerator {
   void leave();
 
   void zero(const Vector& v);
-  // Lane i of `v` becomes its lane `indices[i]`.
+  // Each 32 bits of `v` become those that `indices` names.
   void permute(const Vector& v, const Vector& indices);
-  // These touch only the first `count` floats. A store may spoil `v`.
-  void load(const Vector& v, const Place& from, int count);
-  void store(const Place& to, const Vector& v, int count);
+  void broadcast(const Vector& v, const Place& from);  // one word
+  void multiply_add(const Vector& sum, const Vector& input, const Vector& weight);
+  void add_sums(const Vector& sum, const Xbyak::Operand& more);
+  // Widens the bytes at even places, or with `odd` the others, to 16 bits.
+  void keep_every_other_byte(const Vector& v, int odd);
+
+  // These touch only the first `count` elements, and convert from and to the type of the sums. A
+  // store may spoil `v` and the first spare register.
+  void load(const Vector& v, const Place& from, int count, DType type);
+  void store(const Place& to, const Vector& v, int count, DType type);
 
   // Finishing uses the first three spare registers. `values` is the offset of the call's CurveValues.
-  void load_curve(Finish::Curve curve, std::size_t values);
-  void add_part(const Vector& sum, const Place& from, int count);
-  void apply_curve(Finish::Curve curve, const Vector& sum);
+  void load_curve(const Finish& finish, std::size_t values);
+  void apply_side(const Finish& finish, const Vector& sum, const Place& side, int count);
+  void store_finished(const Finish& finish, const Place& to, const Vector& sum, int count);
 
   // A vector of copies of `value`, in the code's own pages.
-  Xbyak::Address constant(float value);
+  Xbyak::Address constant(float value) { return repeated(std::bit_cast<std::uint32_t>(value)); }
 
  private:
-  Assembler(Isa isa, std::unique_ptr<std::byte[]> buffer);
+  using Constant = std::array<std::uint32_t, 16>;
 
-  Xbyak::Address pooled(const std::array<float, 16>& values);
+  Assembler(const Dialect& dialect, std::unique_ptr<std::byte[]> buffer);
+
+  Xbyak::Address repeated(std::uint32_t bits);
+  Xbyak::Address pooled(const Constant& values);
   Xbyak::Opmask opmask(int count) const;
 
+  void widen(const Vector& v, const Xbyak::Operand& from, DType type);
+  void narrow(const Vector& v, DType type);
+  void round_to_bf16(const Vector& v);
+  void load_pieces(const Vector& v, const Place& from, int length);
+  void store_pieces(const Place& to, const Vector& v, int length);
+  void apply_curve(Finish::Curve curve, const Vector& sum);
+
   std::unique_ptr<std::byte[]> buffer_;
+  Dialect dialect_;
   bool wide_;
+  int word_;
+  int registers_;
+  std::size_t curve_values_ = 0;
   std::array<Vector, 32> vectors_;
   std::vector<int> parts_;
-  std::vector<std::array<float, 16>> constants_;
+  std::vector<Constant> constants_;
   Label pool_;
 };
 

@@ -9,13 +9,13 @@ namespace {
 
 class DotEmitter : public Assembler {
  public:
-  DotEmitter(const DotSpec& spec, Isa isa) : Assembler(isa), spec_(spec) {
+  DotEmitter(const DotSpec& spec, const Dialect& dialect) : Assembler(dialect), spec_(spec) {
     Label run;
 
     enter({});
     mov(left_, arg(offsetof(DotCall, lines)));
     for (int line = 0; line < spec.lines; ++line) {
-      imul(x_[line], qword[left_ + line * sizeof(Index)], kFloat);
+      imul(x_[line], qword[left_ + line * sizeof(Index)], word());
       add(x_[line], arg(offsetof(DotCall, x)));
     }
     for (int i = 0; i < spec.lines * spec.taps; ++i) zero(vec(i));
@@ -46,7 +46,7 @@ class DotEmitter : public Assembler {
 
   void advance(const Reg64& pointer, std::size_t step) {
     mov(left_, arg(step));
-    lea(pointer, ptr[pointer + left_ * kFloat]);
+    lea(pointer, ptr[pointer + left_ * word()]);
   }
 
   // Consumes the run for as long as `unroll` terms are left.
@@ -56,12 +56,12 @@ class DotEmitter : public Assembler {
     cmp(left_, unroll);
     jl(done);
     L(loop);
-    for (int i = 0; i < unroll; ++i) vmovups(factor(i), ptr[y_ + i * spec_.y_step * kFloat]);
+    for (int i = 0; i < unroll; ++i) vmovups(factor(i), ptr[y_ + i * spec_.y_step * word()]);
     for (const Index offset : input_offsets(unroll)) {
       for (int line = 0; line < spec_.lines; ++line) feed(line, offset, unroll);
     }
-    add(at_, unroll * spec_.x_step * kFloat);
-    add(y_, unroll * spec_.y_step * kFloat);
+    add(at_, unroll * spec_.x_step * word());
+    add(y_, unroll * spec_.y_step * word());
     sub(left_, unroll);
     cmp(left_, unroll);
     jge(loop);
@@ -81,10 +81,10 @@ class DotEmitter : public Assembler {
 
   // Loads an input once, and adds its products to every tap that meets it.
   void feed(int line, Index offset, int unroll) {
-    vmovups(input(), ptr[x_[line] + at_ + offset * kFloat]);
+    vmovups(input(), ptr[x_[line] + at_ + offset * word()]);
     for (int i = 0; i < unroll; ++i) {
       for (int tap = 0; tap < spec_.taps; ++tap) {
-        if (input_offset(i, tap) == offset) vfmadd231ps(sum(line, tap), factor(i), input());
+        if (input_offset(i, tap) == offset) multiply_add(sum(line, tap), factor(i), input());
       }
     }
   }
@@ -95,7 +95,7 @@ class DotEmitter : public Assembler {
     mov(y_, arg(offsetof(DotCall, sums)));
     for (int i = 0; i < spec_.lines * spec_.taps; ++i) {
       vandps(vec(i), vec(i), spare(0));
-      vaddps(vec(i), vec(i), ptr[y_ + i * vector_bytes()]);
+      add_sums(vec(i), ptr[y_ + i * vector_bytes()]);
       vmovups(ptr[y_ + i * vector_bytes()], vec(i));
     }
   }
@@ -113,8 +113,8 @@ class DotEmitter : public Assembler {
 
 }  // namespace
 
-std::shared_ptr<const CodePages> generate(const DotSpec& spec, Isa isa) {
-  return DotEmitter(spec, isa).seal();
+std::shared_ptr<const CodePages> generate(const DotSpec& spec, const Dialect& dialect) {
+  return DotEmitter(spec, dialect).seal();
 }
 
 }  // namespace faltung::detail

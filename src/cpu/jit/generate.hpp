@@ -3,18 +3,18 @@
 
 #include <memory>
 
+#include "cpu/kernels/arithmetic.hpp"
 #include "cpu/kernels/dot.hpp"
 #include "cpu/kernels/slide.hpp"
 #include "cpu/kernels/tile.hpp"
 #include "cpu/kernels/transform.hpp"
-#include "faltung/options.hpp"
 #include "runtime/code_pages.hpp"
 
 namespace faltung::detail {
 
-std::shared_ptr<const CodePages> generate(const DotSpec& spec, Isa isa);
-std::shared_ptr<const CodePages> generate(const TileSpec& spec, Isa isa);
-std::shared_ptr<const CodePages> generate(const SlideSpec& spec, Isa isa);
-std::shared_ptr<const CodePages> generate(const TransformSpec& spec, Isa isa);
+std::shared_ptr<const CodePages> generate(const DotSpec& spec, const Dialect& dialect);
+std::shared_ptr<const CodePages> generate(const TileSpec& spec, const Dialect& dialect);
+std::shared_ptr<const CodePages> generate(const SlideSpec& spec, const Dialect& dialect);
+std::shared_ptr<const CodePages> generate(const TransformSpec& spec, const Dialect& dialect);
 
 }  // namespace faltung::detail

@@ -4,11 +4,11 @@
 namespace faltung::detail {
 namespace {
 
-using Grid = SlideGrid<float>;
+using Grid = SlideGrid<std::byte>;
 
 class SlideEmitter : public Assembler {
  public:
-  SlideEmitter(const SlideSpec& spec, Isa isa) : Assembler(isa), spec_(spec) {
+  SlideEmitter(const SlideSpec& spec, const Dialect& dialect) : Assembler(dialect), spec_(spec) {
     Label repeat;
     Label unfinished;
     Label stored;
@@ -28,7 +28,7 @@ class SlideEmitter : public Assembler {
     store_tile(spec.finish, spec.store_lanes, stored);
     jmp(stored);
     L(unfinished);
-    store_tile(Finish{}, lanes(), stored);
+    store_tile({.type = sum_type()}, lanes(), stored);
     L(stored);
     inc(repeat_);
     cmp(repeat_, arg(offsetof(SlideCall, repeats)));
@@ -41,13 +41,13 @@ class SlideEmitter : public Assembler {
   Vector input() const { return spare(0); }
   Vector weight(int tap, int filter) const { return spare(1 + tap * spec_.filters + filter); }
   Vector shuffle() const { return spare(1 + spec_.taps * spec_.filters); }
+  int x_bytes() const { return bytes(spec_.x_type); }
   int inputs(int taps) const { return (spec_.outputs - 1) * spec_.stride + taps; }
 
   // The pointer at `data` in the call, moved on to this repeat by the stride at `step`.
-  void point(const Reg64& pointer, std::size_t data, std::size_t step) {
-    mov(pointer, arg(step));
+  void point(const Reg64& pointer, std::size_t data, std::size_t step, int size) {
+    imul(pointer, arg(step), size);
     imul(pointer, repeat_);
-    shl(pointer, 2);
     add(pointer, arg(data));
   }
 
@@ -59,16 +59,16 @@ class SlideEmitter : public Assembler {
     Label done;
     cmp(lines_end_, arg(offsetof(SlideCall, lines)));
     je(done);
-    point(x_, offsetof(SlideCall, x), offsetof(SlideCall, x_repeat));
-    point(w_, offsetof(SlideCall, w), offsetof(SlideCall, w_repeat));
+    point(x_, offsetof(SlideCall, x), offsetof(SlideCall, x_repeat), x_bytes());
+    point(w_, offsetof(SlideCall, w), offsetof(SlideCall, w_repeat), word());
     mov(chunk_, arg(offsetof(SlideCall, chunks)));
     jmp(test);
 
     L(chunk);
     mov(chunk_x_, qword[chunk_ + offsetof(SlideChunk, x)]);
-    lea(chunk_x_, ptr[x_ + chunk_x_ * kFloat]);
+    lea(chunk_x_, ptr[x_ + chunk_x_ * x_bytes()]);
     mov(chunk_w_, qword[chunk_ + offsetof(SlideChunk, w)]);
-    lea(chunk_w_, ptr[w_ + chunk_w_ * kFloat]);
+    lea(chunk_w_, ptr[w_ + chunk_w_ * word()]);
     mov(present_, qword[chunk_ + offsetof(SlideChunk, present)]);
     mov(line_, arg(offsetof(SlideCall, lines)));
     if (spec_.short_taps > 0) {
@@ -105,7 +105,7 @@ class SlideEmitter : public Assembler {
     L(loop);
     load_filter(taps);
     mov(line_x_, qword[line_ + offsetof(SlideLine, x)]);
-    lea(line_x_, ptr[chunk_x_ + line_x_ * kFloat]);
+    lea(line_x_, ptr[chunk_x_ + line_x_ * x_bytes()]);
     // Each round takes one input from every window, so that multiply-adds into the same sum lie as
     // far apart as they can. In their natural order they would fill the scheduler.
     for (int round = 0; round < taps; ++round) {
@@ -131,26 +131,26 @@ class SlideEmitter : public Assembler {
     if (spec_.shuffles()) {
       mov(line_w_, arg(offsetof(SlideCall, shuffles)));
       mov(line_x_, qword[line_ + offsetof(SlideLine, shuffle)]);
-      vmovups(shuffle(), ptr[line_w_ + line_x_ * kFloat]);
+      vmovups(shuffle(), ptr[line_w_ + line_x_ * sizeof(std::int32_t)]);
     }
     mov(line_w_, qword[line_ + offsetof(SlideLine, w)]);
     for (int i = 0; i < taps * spec_.filters; ++i) {
       const Vector w = weight(i / spec_.filters, i % spec_.filters);
       if (spec_.scalar_weights) {
-        vbroadcastss(w, ptr[chunk_w_ + line_w_ * kFloat + i * kFloat]);
+        broadcast(w, chunk_w_ + line_w_ * word() + i * word());
       } else {
-        vmovups(w, ptr[chunk_w_ + line_w_ * kFloat + i * vector_bytes()]);
+        vmovups(w, ptr[chunk_w_ + line_w_ * word() + i * vector_bytes()]);
       }
     }
   }
 
   // Loads input i once, and adds its products to every output whose window holds it.
   void feed(int i, int taps) {
-    const Place at = line_x_ + i * spec_.x_step * kFloat;
+    const Place at = line_x_ + i * spec_.x_step * x_bytes();
     if (spec_.input == SlideSpec::Input::broadcast) {
-      vbroadcastss(input(), ptr[at]);
+      broadcast(input(), at);
     } else {
-      load(input(), at, spec_.load_lanes);
+      load(input(), at, spec_.load_lanes, spec_.x_type);
     }
     if (spec_.input == SlideSpec::Input::shuffle_quads) vpermilps(input(), input(), shuffle());
     if (spec_.input == SlideSpec::Input::shuffle) permute(input(), shuffle());
@@ -158,7 +158,7 @@ class SlideEmitter : public Assembler {
     for (int output = 0; output < spec_.outputs; ++output) {
       const int tap = i - output * spec_.stride;
       if (tap < 0 || tap >= taps) continue;
-      for (int f = 0; f < spec_.filters; ++f) vfmadd231ps(sum(output, f), weight(tap, f), input());
+      for (int f = 0; f < spec_.filters; ++f) multiply_add(sum(output, f), weight(tap, f), input());
     }
   }
 
@@ -167,33 +167,34 @@ class SlideEmitter : public Assembler {
     std::size_t grid;
     Reg64 pointer;
     Reg64 step;
+    int size;  // of an element
   };
 
   void begin(const Walker& walker) {
-    point(walker.pointer, walker.grid + offsetof(Grid, data), walker.grid + offsetof(Grid, repeat));
+    point(walker.pointer, walker.grid + offsetof(Grid, data), walker.grid + offsetof(Grid, repeat), walker.size);
     mov(walker.step, arg(walker.grid + offsetof(Grid, output)));
   }
 
   void advance(const Walker& walker) {
-    lea(walker.pointer, ptr[walker.pointer + walker.step * kFloat]);
+    lea(walker.pointer, ptr[walker.pointer + walker.step * walker.size]);
   }
 
   Place at_filter(const Walker& walker, int filter) {
     if (filter == 0) return walker.pointer;
-    imul(line_, arg(walker.grid + offsetof(Grid, filter)), filter * kFloat);
+    imul(line_, arg(walker.grid + offsetof(Grid, filter)), filter * walker.size);
     return walker.pointer + line_;
   }
 
   void store_tile(const Finish& finish, int count, const Label& done) {
-    const Walker start{offsetof(SlideCall, start), x_, w_};
-    const Walker y{offsetof(SlideCall, y), chunk_x_, chunk_w_};
-    const Walker residual{offsetof(SlideCall, residual), line_x_, line_w_};
+    const Walker start{offsetof(SlideCall, start), x_, w_, word()};
+    const Walker y{offsetof(SlideCall, y), chunk_x_, chunk_w_, bytes(finish.type)};
+    const Walker side{offsetof(SlideCall, side), line_x_, line_w_, bytes(finish.side_type())};
     const Reg64 outputs = present_;
 
     begin(start);
     begin(y);
-    if (finish.residual) begin(residual);
-    load_curve(finish.curve, offsetof(SlideCall, curve));
+    if (finish.has_side()) begin(side);
+    load_curve(finish, offsetof(SlideCall, curve));
     mov(outputs, arg(offsetof(SlideCall, outputs)));
     for (int output = 0; output < spec_.outputs; ++output) {
       if (output > 0) {
@@ -201,14 +202,13 @@ class SlideEmitter : public Assembler {
         je(done);
         advance(start);
         advance(y);
-        if (finish.residual) advance(residual);
+        if (finish.has_side()) advance(side);
       }
       for (int f = 0; f < spec_.filters; ++f) {
         const Vector s = sum(output, f);
-        vaddps(s, s, ptr[at_filter(start, f)]);
-        if (finish.residual) add_part(s, at_filter(residual, f), count);
-        apply_curve(finish.curve, s);
-        store(at_filter(y, f), s, count);
+        add_sums(s, ptr[at_filter(start, f)]);
+        if (finish.has_side()) apply_side(finish, s, at_filter(side, f), count);
+        store_finished(finish, at_filter(y, f), s, count);
       }
     }
   }
@@ -231,8 +231,8 @@ class SlideEmitter : public Assembler {
 
 }  // namespace
 
-std::shared_ptr<const CodePages> generate(const SlideSpec& spec, Isa isa) {
-  return SlideEmitter(spec, isa).seal();
+std::shared_ptr<const CodePages> generate(const SlideSpec& spec, const Dialect& dialect) {
+  return SlideEmitter(spec, dialect).seal();
 }
 
 }  // namespace faltung::detail

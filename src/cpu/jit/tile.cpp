@@ -9,8 +9,12 @@ constexpr int kCacheLine = 64;
 
 class TileEmitter : public Assembler {
  public:
-  TileEmitter(const TileSpec& spec, Isa isa)
-      : Assembler(isa), spec_(spec), vectors_(static_cast<int>(ceil_div(spec.columns, lanes()))) {
+  TileEmitter(const TileSpec& spec, const Dialect& dialect)
+      : Assembler(dialect),
+        spec_(spec),
+        vectors_(static_cast<int>(ceil_div(spec.columns, lanes()))),
+        a_type_(factor_type(dialect.arithmetic)),
+        rounds_(static_cast<int>(weight_words(dialect.arithmetic))) {
     std::array<Label, kMaxTileRows + 1> heights;
     Label tile;
     Label multiplied;
@@ -73,27 +77,41 @@ class TileEmitter : public Assembler {
     mov(height_, k_);
   }
 
-  // Calls emit(r, place of row r) for the tile's rows in the array at `base` in the call, by each
-  // row's offset at `field`.
+  // Where an array's pointer is in the call, and its offsets in the rows.
+  struct Array {
+    std::size_t base;
+    std::size_t field;
+    DType type;
+  };
+  Array a() const { return {offsetof(TileCall, a), offsetof(TileRow, a), a_type_}; }
+  Array sums() const { return {offsetof(TileCall, sums), offsetof(TileRow, sums), sum_type()}; }
+  Array c() const { return {offsetof(TileCall, c), offsetof(TileRow, c), spec_.finish.type}; }
+  Array side() const {
+    return {offsetof(TileCall, side), offsetof(TileRow, side), spec_.finish.side_type()};
+  }
+
+  // Calls emit(r, place of row r) for the tile's rows.
   template <class Emit>
-  void for_each_row(std::size_t base, std::size_t field, Emit emit) {
+  void for_each_row(const Array& array, Emit emit) {
     Label done;
-    mov(b_, arg(base));
+    mov(b_, arg(array.base));
     for (int r = 0; r < spec_.rows; ++r) {
       if (r > 0) {
         cmp(k_, r);
         je(done);
       }
-      mov(depth_, qword[row_ + r * sizeof(TileRow) + field]);
-      emit(r, b_ + depth_ * kFloat);
+      mov(depth_, qword[row_ + r * sizeof(TileRow) + array.field]);
+      emit(r, b_ + depth_ * bytes(array.type));
     }
     L(done);
   }
 
   template <class Emit>
-  void for_each_sum(std::size_t base, std::size_t field, Emit emit) {
-    for_each_row(base, field, [&](int r, const Place& row) {
-      for (int v = 0; v < vectors_; ++v) emit(sum(r, v), row + v * vector_bytes(), columns_of(v));
+  void for_each_sum(const Array& array, int step, Emit emit) {
+    for_each_row(array, [&](int r, const Place& row) {
+      for (int v = 0; v < vectors_; ++v) {
+        emit(sum(r, v), row + v * step * bytes(array.type), columns_of(v));
+      }
     });
   }
 
@@ -102,12 +120,12 @@ class TileEmitter : public Assembler {
     Label unfinished;
     cmp(arg(offsetof(TileCall, c)), 0);
     je(unfinished);
-    for_each_row(offsetof(TileCall, c), offsetof(TileRow, c), [&](int, const Place& row) {
-      for (int at = 0; at < spec_.columns * kFloat; at += kCacheLine) prefetcht0(ptr[row + at]);
+    for_each_row(c(), [&](int, const Place& row) {
+      const int length = spec_.columns * bytes(c().type);
+      for (int at = 0; at < length; at += kCacheLine) prefetcht0(ptr[row + at]);
     });
     L(unfinished);
-    for_each_row(offsetof(TileCall, a), offsetof(TileRow, a),
-                 [&](int r, const Place& row) { lea(a_[r], ptr[row]); });
+    for_each_row(a(), [&](int r, const Place& row) { lea(a_[r], ptr[row]); });
     for (int i = 0; i < spec_.rows * vectors_; ++i) zero(vec(i));
   }
 
@@ -119,7 +137,7 @@ class TileEmitter : public Assembler {
 
     L(segment);
     mov(k_, qword[segment_ + offsetof(TileSegment, a)]);
-    imul(b_, qword[segment_ + offsetof(TileSegment, b)], spec_.b_step * kFloat);
+    imul(b_, qword[segment_ + offsetof(TileSegment, b)], spec_.b_step * word());
     add(b_, arg(offsetof(TileCall, b)));
     mov(depth_, qword[segment_ + offsetof(TileSegment, depth)]);
     // Tiles of one or two rows wait on latency anyway; not unrolling them shortens planning.
@@ -141,13 +159,13 @@ class TileEmitter : public Assembler {
     L(loop);
     for (int k = 0; k < unroll; ++k) term(rows, k);
     if (unroll == kTileUnroll) {
-      for (int line = 0; line < tile_prefetch_lines(spec_.columns); ++line) {
+      for (int line = 0; line < tile_prefetch_lines(spec_.columns * word()); ++line) {
         prefetcht1(ptr[ahead_ + line * kCacheLine]);
       }
       add(ahead_, arg(offsetof(TileCall, prefetch_step)));
     }
     add(k_, unroll * spec_.a_step);
-    add(b_, unroll * spec_.b_step * kFloat);
+    add(b_, unroll * spec_.b_step * word());
     sub(depth_, unroll);
     cmp(depth_, unroll);
     jge(loop);
@@ -155,35 +173,38 @@ class TileEmitter : public Assembler {
   }
 
   void term(int rows, int k) {
-    for (int v = 0; v < vectors_; ++v) {
-      vmovups(spare(1 + v), ptr[b_ + k * spec_.b_step * kFloat + v * vector_bytes()]);
-    }
-    for (int r = 0; r < rows; ++r) {
-      vbroadcastss(spare(0), ptr[a_[r] + k_ * kFloat + k * spec_.a_step * kFloat]);
-      for (int v = 0; v < vectors_; ++v) vfmadd231ps(sum(r, v), spare(1 + v), spare(0));
+    const Place a = k_ * bytes(a_type_) + k * spec_.a_step * bytes(a_type_);
+    for (int round = 0; round < rounds_; ++round) {
+      const Place b = b_ + k * spec_.b_step * word() + round * vectors_ * vector_bytes();
+      for (int v = 0; v < vectors_; ++v) vmovups(spare(1 + v), ptr[b + v * vector_bytes()]);
+      for (int r = 0; r < rows; ++r) {
+        broadcast(spare(0), a_[r] + a);
+        if (rounds_ > 1) keep_every_other_byte(spare(0), round);
+        for (int v = 0; v < vectors_; ++v) multiply_add(sum(r, v), spare(0), spare(1 + v));
+      }
     }
   }
 
   void add_start() {
-    Label sums;
+    Label earlier;
     Label done;
     cmp(arg(offsetof(TileCall, start)), static_cast<int>(TileStart::bias));
     jl(done);
-    jg(sums);
+    jg(earlier);
     spec_.bias_per_row ? add_row_bias() : add_column_bias();
     jmp(done);
-    L(sums);
-    for_each_sum(offsetof(TileCall, sums), offsetof(TileRow, sums),
-                 [&](const Vector& s, const Place& at, int) { vaddps(s, s, ptr[at]); });
+    L(earlier);
+    for_each_sum(sums(), lanes(), [&](const Vector& s, const Place& at, int) { add_sums(s, ptr[at]); });
     L(done);
   }
 
   void add_row_bias() {
     mov(segment_, arg(offsetof(TileCall, row_count)));
     sub(segment_, rows_left_);
-    for_each_row(offsetof(TileCall, bias), offsetof(TileRow, a), [&](int r, const Place&) {
-      vbroadcastss(spare(0), ptr[b_ + segment_ * kFloat + r * kFloat]);
-      for (int v = 0; v < vectors_; ++v) vaddps(sum(r, v), sum(r, v), spare(0));
+    const Array bias{offsetof(TileCall, bias), offsetof(TileRow, a), sum_type()};
+    for_each_row(bias, [&](int r, const Place&) {
+      broadcast(spare(0), b_ + segment_ * word() + r * word());
+      for (int v = 0; v < vectors_; ++v) add_sums(sum(r, v), spare(0));
     });
   }
 
@@ -191,7 +212,7 @@ class TileEmitter : public Assembler {
     mov(b_, arg(offsetof(TileCall, bias)));
     for (int v = 0; v < vectors_; ++v) {
       vmovups(spare(0), ptr[b_ + v * vector_bytes()]);
-      for (int r = 0; r < spec_.rows; ++r) vaddps(sum(r, v), sum(r, v), spare(0));
+      for (int r = 0; r < spec_.rows; ++r) add_sums(sum(r, v), spare(0));
     }
   }
 
@@ -200,26 +221,26 @@ class TileEmitter : public Assembler {
     Label done;
     cmp(arg(offsetof(TileCall, c)), 0);
     jne(finished);
-    for_each_sum(offsetof(TileCall, sums), offsetof(TileRow, sums),
-                 [&](const Vector& s, const Place& at, int) { vmovups(ptr[at], s); });
+    for_each_sum(sums(), lanes(), [&](const Vector& s, const Place& at, int) { vmovups(ptr[at], s); });
     jmp(done);
 
     L(finished);
-    if (spec_.finish.residual) {
-      for_each_sum(offsetof(TileCall, residual), offsetof(TileRow, residual),
-                   [&](const Vector& s, const Place& at, int count) { add_part(s, at, count); });
+    const Finish& finish = spec_.finish;
+    if (finish.has_side()) {
+      for_each_sum(side(), finish.side == Finish::Side::scale ? 0 : lanes(),
+                   [&](const Vector& s, const Place& at, int count) { apply_side(finish, s, at, count); });
     }
-    load_curve(spec_.finish.curve, offsetof(TileCall, curve));
-    for_each_sum(offsetof(TileCall, c), offsetof(TileRow, c),
-                 [&](const Vector& s, const Place& at, int count) {
-                   apply_curve(spec_.finish.curve, s);
-                   store(at, s, count);
-                 });
+    load_curve(finish, offsetof(TileCall, curve));
+    for_each_sum(c(), lanes(), [&](const Vector& s, const Place& at, int count) {
+      store_finished(finish, at, s, count);
+    });
     L(done);
   }
 
   const TileSpec spec_;
   const int vectors_;
+  const DType a_type_;
+  const int rounds_;  // of multiply-adds for each term
 
   const std::array<Reg64, kMaxTileRows> a_ = {r8, r9, r10, r11, r12, r13, r14, r15};
   const Reg64 b_ = rax;
@@ -235,8 +256,8 @@ class TileEmitter : public Assembler {
 
 }  // namespace
 
-std::shared_ptr<const CodePages> generate(const TileSpec& spec, Isa isa) {
-  return TileEmitter(spec, isa).seal();
+std::shared_ptr<const CodePages> generate(const TileSpec& spec, const Dialect& dialect) {
+  return TileEmitter(spec, dialect).seal();
 }
 
 }  // namespace faltung::detail

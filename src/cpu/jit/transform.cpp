@@ -7,7 +7,7 @@
 namespace faltung::detail {
 namespace {
 
-using Grid = TransformGrid<float>;
+using Grid = TransformGrid<std::byte>;
 using Row = std::array<float, kMaxPoints>;
 
 // Points that come in pairs, p and -p, give neighbouring rows or columns that differ only in their
@@ -26,7 +26,7 @@ bool columns_mirror(const Matrix& m, int column) {
 
 class TransformEmitter : public Assembler {
  public:
-  TransformEmitter(const TransformSpec& spec, Isa isa) : Assembler(isa), spec_(spec) {
+  TransformEmitter(const TransformSpec& spec, const Dialect& dialect) : Assembler(dialect), spec_(spec) {
     Label prepare;
     Label run;
     Label line;
@@ -39,12 +39,12 @@ class TransformEmitter : public Assembler {
     xor_(offset_, offset_);
     L(line);
     transform_line();
-    add(offset_, vector_bytes());
-    cmp(offset_, run_bytes_);
+    add(offset_, lanes());
+    cmp(offset_, run_length_);
     jne(line);
     for (const Walker& walker : walkers()) {
       mov(at_, arg(walker.grid + offsetof(Grid, repeat)));
-      lea(walker.run, ptr[walker.run + at_ * kFloat]);
+      lea(walker.run, ptr[walker.run + at_ * walker.size]);
     }
     dec(repeats_);
     jnz(run);
@@ -57,13 +57,13 @@ class TransformEmitter : public Assembler {
       mov(walker.run, arg(walker.grid + offsetof(Grid, data)));
       mov(walker.step, arg(walker.grid + offsetof(Grid, value)));
     }
-    imul(run_bytes_, arg(offsetof(TransformCall, vectors)), vector_bytes());
+    imul(run_length_, arg(offsetof(TransformCall, vectors)), lanes());
     mov(repeats_, arg(offsetof(TransformCall, repeats)));
     for (int i = 0; i < std::ssize(held_); ++i) vmovups(holder(i), constant(held_[i]));
     if (spec.finishes) {
       mov(outputs_, arg(offsetof(TransformCall, outputs)));
       mov(bias_, arg(offsetof(TransformCall, bias)));
-      load_curve(spec.finish.curve, offsetof(TransformCall, curve));
+      load_curve(spec.finish, offsetof(TransformCall, curve));
       vmovups(fault(), faults);
     }
     jmp(run);
@@ -74,10 +74,11 @@ class TransformEmitter : public Assembler {
     std::size_t grid;
     Reg64 run;
     Reg64 step;
+    int size;  // of an element
   };
 
   std::vector<Walker> walkers() const {
-    if (spec_.finish.residual) return {from_, to_, residual_};
+    if (spec_.finish.has_side()) return {from_, to_, residual_};
     return {from_, to_};
   }
 
@@ -92,17 +93,17 @@ class TransformEmitter : public Assembler {
 
   void transform_line() {
     Matrix matrix = spec_.matrix;
-    lea(at_, ptr[from_.run + offset_]);
+    lea(at_, ptr[from_.run + offset_ * from_.size]);
     for (int c = 0; c < matrix.columns; ++c) {
       value_[c] = c;
-      if (c > 0) lea(at_, ptr[at_ + from_.step * kFloat]);
+      if (c > 0) lea(at_, ptr[at_ + from_.step * from_.size]);
       vmovups(vec(c), ptr[at_]);
     }
     fold_columns(matrix);
 
     Label done;
-    lea(at_, ptr[to_.run + offset_]);
-    if (spec_.finish.residual) lea(residual_at_, ptr[residual_.run + offset_]);
+    lea(at_, ptr[to_.run + offset_ * to_.size]);
+    if (spec_.finish.has_side()) lea(residual_at_, ptr[residual_.run + offset_ * residual_.size]);
     for (int row = 0; row < matrix.rows; ++row) {
       if (rows_mirror(matrix, row)) {
         combine_pair(matrix.at[row], matrix.at[row + 1]);
@@ -179,7 +180,7 @@ class TransformEmitter : public Assembler {
   }
 
   void put(int row, const Vector& v, const Label& done) {
-    if (row > 0) lea(at_, ptr[at_ + to_.step * kFloat]);
+    if (row > 0) lea(at_, ptr[at_ + to_.step * to_.size]);
     if (!spec_.finishes) return vmovups(ptr[at_], v);
 
     if (row > 0) {
@@ -188,26 +189,25 @@ class TransformEmitter : public Assembler {
     }
     vsubps(spare(0), v, v);  // zero, unless `v` is infinite or NaN
     vorps(fault(), fault(), spare(0));
-    vaddps(v, v, ptr[bias_ + offset_]);
-    if (spec_.finish.residual) {
-      if (row > 0) lea(residual_at_, ptr[residual_at_ + residual_.step * kFloat]);
-      add_part(v, residual_at_, spec_.store_lanes);
+    vaddps(v, v, ptr[bias_ + offset_ * word()]);
+    if (spec_.finish.has_side()) {
+      if (row > 0) lea(residual_at_, ptr[residual_at_ + residual_.step * residual_.size]);
+      apply_side(spec_.finish, v, residual_at_, spec_.store_lanes);
     }
-    apply_curve(spec_.finish.curve, v);
-    store(at_, v, spec_.store_lanes);
+    store_finished(spec_.finish, at_, v, spec_.store_lanes);
   }
 
   const TransformSpec spec_;
   std::array<int, kMaxPoints> value_ = {};  // the register of each column
   std::vector<float> held_;
 
-  const Walker from_{offsetof(TransformCall, from), r8, r9};
-  const Walker to_{offsetof(TransformCall, to), r10, r11};
-  const Walker residual_{offsetof(TransformCall, residual), r14, r15};
+  const Walker from_{offsetof(TransformCall, from), r8, r9, word()};
+  const Walker to_{offsetof(TransformCall, to), r10, r11, bytes(spec_.finish.type)};
+  const Walker residual_{offsetof(TransformCall, residual), r14, r15, to_.size};
   const Reg64 at_ = rax;
   const Reg64 residual_at_ = rbx;
   const Reg64 offset_ = rcx;
-  const Reg64 run_bytes_ = rdx;
+  const Reg64 run_length_ = rdx;
   const Reg64 repeats_ = rsi;
   const Reg64 outputs_ = r12;
   const Reg64 bias_ = r13;
@@ -215,8 +215,8 @@ class TransformEmitter : public Assembler {
 
 }  // namespace
 
-std::shared_ptr<const CodePages> generate(const TransformSpec& spec, Isa isa) {
-  return TransformEmitter(spec, isa).seal();
+std::shared_ptr<const CodePages> generate(const TransformSpec& spec, const Dialect& dialect) {
+  return TransformEmitter(spec, dialect).seal();
 }
 
 }  // namespace faltung::detail

@@ -4,21 +4,21 @@
 //       y[run * y_run + i * y_step] * x[lines[line] + run * x_run + i * x_step + tap * tap_step]
 //
 // It is the weight gradient of the slide kernel. Each sum runs from zero in that order, and is then
-// added to `sums`. Everything is accessed in whole vectors, and offsets count floats.
+// added to `sums`. Everything is accessed in whole vectors, and offsets count elements.
 #pragma once
 
 #include <array>
 #include <compare>
 #include <cstdint>
 
-#include "faltung/view.hpp"
+#include "cpu/kernels/pointer.hpp"
 
 namespace faltung::detail {
 
 inline constexpr int kMaxDotLines = 8;  // each takes a pointer register
 inline constexpr int kMaxLanes = 16;
 
-// A mask that keeps the first `count` lanes of a vector.
+// A mask that keeps the first `count` lanes of 32 bits.
 inline const std::int32_t* first_lanes(Index count) {
   static constexpr std::array<std::int32_t, std::size_t{2} * kMaxLanes> kEdge = {
       -1, -1, -1, -1, -1, -1, -1, -1, -1, -1, -1, -1, -1, -1, -1, -1};
@@ -26,14 +26,14 @@ inline const std::int32_t* first_lanes(Index count) {
 }
 
 struct DotCall {
-  const float* x = nullptr;
+  ConstPointer x = {};
   const Index* lines = nullptr;
-  const float* y = nullptr;
+  ConstPointer y = {};
   Index count = 0;
   Index runs = 0;  // at least 1
   Index x_run = 0;
   Index y_run = 0;
-  float* sums = nullptr;
+  Pointer sums = {};
   const std::int32_t* mask = first_lanes(kMaxLanes);  // other lanes add nothing, not even a NaN
 };
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <compare>
+#include <cstdint>
 #include <limits>
 #include <optional>
 
@@ -14,16 +15,31 @@ namespace faltung::detail {
 struct Finish {
   enum class Curve { none, floor, clamp, leaky };
 
-  bool residual = false;
+  // A second operand. Scales, which are f32, requantise an integer sum: it is multiplied, clamped by
+  // the curve, rounded and moved by the zero point.
+  enum class Side {
+    none,
+    residual,
+    scales,  // a whole vector, one for each lane
+    scale,   // one for all lanes
+  };
+
+  Side side = Side::none;
   Curve curve = Curve::none;
+  DType type = DType::f32;  // of the result and the residual; the twins take only that of the sums
+
+  constexpr bool has_side() const { return side != Side::none; }
+  constexpr bool requantizes() const { return side == Side::scales || side == Side::scale; }
+  constexpr DType side_type() const { return requantizes() ? DType::f32 : type; }
 
   auto operator<=>(const Finish&) const = default;
 };
 
 // The curve's numbers travel with each call, so that they do not multiply the kernels.
 struct CurveValues {
-  float low = 0;  // the floor, or the leaky slope
-  float high = 0;
+  double low = 0;  // the floor, or the leaky slope
+  double high = 0;
+  std::int32_t zero_point = 0;
 };
 
 // Nothing for a smooth activation.
@@ -40,10 +56,10 @@ constexpr std::optional<Finish::Curve> curve_of(const Activation& activation) {
 
 constexpr CurveValues curve_values(const Activation& activation) {
   switch (activation.kind) {
-    case Activation::Kind::relu: return {0, std::numeric_limits<float>::infinity()};
+    case Activation::Kind::relu: return {0, std::numeric_limits<double>::infinity()};
     case Activation::Kind::relu6: return {0, 6};
-    case Activation::Kind::leaky_relu: return {static_cast<float>(activation.slope), 0};
-    default: return {static_cast<float>(activation.low), static_cast<float>(activation.high)};
+    case Activation::Kind::leaky_relu: return {activation.slope, 0};
+    default: return {activation.low, activation.high};
   }
 }
 

@@ -1,6 +1,8 @@
 // Strided copies, which bring blocks of a tensor into the form a kernel wants, and back.
 #pragma once
 
+#include <cstddef>
+
 #include "faltung/view.hpp"
 
 namespace faltung::detail {
@@ -24,5 +26,8 @@ struct BasicMove {
 };
 
 using Move = BasicMove<float>;
+
+// Changes the type of rows that are contiguous on both sides. Strides still count elements.
+using Converter = void (*)(const BasicMove<std::byte>& rows);
 
 }  // namespace faltung::detail

@@ -6,13 +6,13 @@
 //
 // With vectors along the channels, sliding along the width, it is the depthwise kernel. With vectors
 // along the width and scalar weights, sliding down the rows, it is the planar kernel. All offsets
-// count floats.
+// count elements.
 #pragma once
 
 #include <cstdint>
 
 #include "cpu/kernels/finish.hpp"
-#include "faltung/view.hpp"
+#include "cpu/kernels/pointer.hpp"
 
 namespace faltung::detail {
 
@@ -31,9 +31,9 @@ struct SlideChunk {
   std::uint64_t present = 0;  // a bit per input; the others count as zero and are not read
 };
 
-template <class Float>
+template <class Byte>
 struct SlideGrid {
-  Float* data = nullptr;
+  BasicPointer<Byte> data = {};
   Index repeat = 0;
   Index output = 0;
   Index filter = 0;
@@ -41,9 +41,9 @@ struct SlideGrid {
 
 // Computes `repeats` tiles, which differ only in where their operands begin.
 struct SlideCall {
-  const float* x = nullptr;
+  ConstPointer x = {};
   Index x_repeat = 0;
-  const float* w = nullptr;
+  ConstPointer w = {};
   Index w_repeat = 0;
   const SlideLine* lines = nullptr;
   Index line_count = 0;
@@ -52,9 +52,9 @@ struct SlideCall {
   const std::int32_t* shuffles = nullptr;
   Index repeats = 0;                  // at least 1
   Index outputs = 0;                  // from 1 to the spec's
-  SlideGrid<const float> start = {};  // bias or earlier sums, in whole vectors
-  SlideGrid<float> y = {};
-  SlideGrid<const float> residual = {};
+  SlideGrid<const std::byte> start = {};  // bias or earlier sums, in whole vectors
+  SlideGrid<std::byte> y = {};
+  SlideGrid<const std::byte> side = {};
   Index finished = 0;  // if 0, `y` takes whole vectors of unfinished sums
   CurveValues curve = {};
 
@@ -63,7 +63,7 @@ struct SlideCall {
     w += count * w_repeat;
     start.data += count * start.repeat;
     y.data += count * y.repeat;
-    if (residual.data != nullptr) residual.data += count * residual.repeat;
+    if (side.data.data != nullptr) side.data += count * side.repeat;
   }
 };
 
@@ -72,11 +72,11 @@ inline constexpr int kMaxSlideInputs = 63;
 struct SlideSpec {
   using Call = SlideCall;
 
-  // How the floats at an input's address become a vector.
+  // How the elements at an input's address become a vector.
   enum class Input {
     vector,
     broadcast,
-    shuffle,        // lane i takes the float that the line's shuffle names
+    shuffle,        // lane i takes the 32 bits that the line's shuffle names
     shuffle_quads,  // the same, when no lane takes from outside its own four: cheaper
   };
 
@@ -87,8 +87,9 @@ struct SlideSpec {
   int stride = 1;
   Index x_step = 0;
   Input input = Input::vector;
+  DType x_type = DType::f32;  // that of the sums, unless generated code loads whole vectors
   bool scalar_weights = false;
-  int load_lanes = 0;  // floats that may be read at an input's address
+  int load_lanes = 0;  // elements that may be read at an input's address
   int store_lanes = 0;
   Finish finish = {};
 

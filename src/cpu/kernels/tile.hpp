@@ -4,11 +4,12 @@
 //                    a[row.a + segment.a + k * a_step] * b[(segment.b + k) * b_step + column]
 //
 // Rows and segments are lists of offsets, so the kernel knows nothing of strides or padding. Each
-// sum runs from zero in list order, and `start` is added last. Offsets count floats.
+// sum runs from zero in list order, and `start` is added last. Offsets count the elements of their
+// array; `k` counts words (see Arithmetic), and so do offsets into `b`.
 #pragma once
 
 #include "cpu/kernels/finish.hpp"
-#include "faltung/view.hpp"
+#include "cpu/kernels/pointer.hpp"
 
 namespace faltung::detail {
 
@@ -16,7 +17,7 @@ struct TileRow {
   Index a = 0;
   Index sums = 0;
   Index c = 0;
-  Index residual = 0;
+  Index side = 0;
 };
 
 struct TileSegment {
@@ -27,19 +28,19 @@ struct TileSegment {
 
 enum class TileStart : Index { zero, bias, sums };
 
-// `b`, `sums` and a bias per column are accessed in whole vectors; `c` and `residual` are not.
+// `b`, `sums` and a bias per column are accessed in whole vectors; `c` and a residual are not.
 struct TileCall {
-  const float* a = nullptr;
-  const float* b = nullptr;
+  ConstPointer a = {};
+  ConstPointer b = {};
   const TileRow* rows = nullptr;
   Index row_count = 0;  // at least 1
   const TileSegment* segments = nullptr;
   Index segment_count = 0;
   TileStart start = TileStart::zero;
-  const float* bias = nullptr;
-  float* sums = nullptr;
-  float* c = nullptr;  // if null, the result goes to `sums`, unfinished
-  const float* residual = nullptr;
+  ConstPointer bias = {};
+  Pointer sums = {};
+  Pointer c = {};  // if null, the result goes to `sums`, unfinished
+  ConstPointer side = {};
   CurveValues curve = {};
   // Memory that a later call will read. The kernel fetches from here while it multiplies, and moves
   // the pointer on by `prefetch_step` bytes after every kTileUnroll terms of every tile.
@@ -65,8 +66,8 @@ struct TileSpec {
 
 // Cache lines that a kernel prefetches at each step: a quarter of what it reads of `b`, so that
 // four tiles fetch a whole panel.
-constexpr int tile_prefetch_lines(int columns) {
-  return (columns + 15) / 16;
+constexpr int tile_prefetch_lines(Index row_bytes) {
+  return static_cast<int>((row_bytes + 63) / 64);
 }
 
 // The rows of the next tile. The last two tiles share what is left, since a very short one would

@@ -1,12 +1,13 @@
 // The transform kernel: a small constant matrix times a line of vectors. Applied along one axis after
-// the other, it gives all of Winograd's transforms. All offsets count floats.
+// the other, it gives all of Winograd's transforms. It computes in f32, and its
+// offsets count elements.
 #pragma once
 
 #include <array>
 #include <cstdint>
 
 #include "cpu/kernels/finish.hpp"
-#include "faltung/view.hpp"
+#include "cpu/kernels/pointer.hpp"
 
 namespace faltung::detail {
 
@@ -20,24 +21,24 @@ struct Matrix {
   auto operator<=>(const Matrix&) const = default;
 };
 
-template <class Float>
+template <class Byte>
 struct TransformGrid {
-  Float* data = nullptr;
+  BasicPointer<Byte> data = {};
   Index value = 0;   // within a line
   Index repeat = 0;  // between runs of lines
 };
 
 // Transforms `repeats` runs of `vectors` lines. The lines of a run lie side by side.
 struct TransformCall {
-  TransformGrid<const float> from = {};
-  TransformGrid<float> to = {};
+  TransformGrid<const std::byte> from = {};
+  TransformGrid<std::byte> to = {};
   Index vectors = 0;  // at least 1
   Index repeats = 1;  // at least 1
 
   // The rest is for kernels that finish.
   Index outputs = 0;  // the first this many of each line are stored
-  const float* bias = nullptr;
-  TransformGrid<const float> residual = {};
+  ConstPointer bias = {};
+  TransformGrid<const std::byte> residual = {};
   CurveValues curve = {};
   // Some bit is set here, and none cleared, when an output is not finite before its bias.
   std::array<std::uint64_t, 8> faults = {};

@@ -1,20 +1,35 @@
-// Conversions between f32 and the 16-bit floats. Highway's own are right only for f16, and only
-// from AVX2 on: the others may truncate, or know neither infinity nor NaN.
+// Conversions between the number types. Of Highway's own for the 16-bit floats only those of f16 are
+// right, and only from AVX2 on: the others may truncate, or know neither infinity nor NaN.
 
 constexpr std::int32_t kFloatInfinity = 0x7f800000;
+constexpr std::int32_t kFloatQuietNan = 0x7fc00000;
 constexpr std::int32_t kHalfInfinity = 0x7c00;
 constexpr std::int32_t kHalfRebias = (127 - 15) << 23;
 constexpr int kHalfDropped = 13;  // fraction bits that only f32 has
 
-// A vector of f32 or f64 from memory that holds kType.
+template <DType kType>
+using Stored = std::tuple_element_t<static_cast<std::size_t>(kType),
+                                    std::tuple<float, double, std::uint16_t, std::uint16_t,
+                                               std::uint8_t, std::int8_t, std::int32_t>>;
+
+// A vector of f32, f64 or s32 from memory that holds kType.
 template <DType kType, class D>
 HWY_INLINE hn::Vec<D> load_wide(D d, const std::byte* from) {
-  if constexpr (size_of(kType) > 2) {
-    return hn::LoadU(d, reinterpret_cast<const hn::TFromD<D>*>(from));
+  using Wide = hn::TFromD<D>;
+  [[maybe_unused]] const hn::Rebind<std::int32_t, D> di;
+  [[maybe_unused]] const auto packed =
+      hn::LoadU(hn::Rebind<Stored<kType>, D>(), reinterpret_cast<const Stored<kType>*>(from));
+  if constexpr (std::is_same_v<Stored<kType>, Wide>) {
+    return packed;
+  } else if constexpr (std::is_same_v<Wide, double>) {
+    return hn::PromoteTo(d, load_wide<kType>(hn::Rebind<float, D>(), from));
+  } else if constexpr (kType == DType::f64) {
+    return hn::DemoteTo(d, packed);
+  } else if constexpr (std::is_integral_v<Wide>) {
+    return hn::PromoteTo(d, packed);
+  } else if constexpr (size_of(kType) == 1) {
+    return hn::ConvertTo(d, hn::PromoteTo(di, packed));
   } else {
-    const hn::RebindToSigned<D> di;
-    const hn::Rebind<std::uint16_t, D> shorts;
-    const auto packed = hn::LoadU(shorts, reinterpret_cast<const std::uint16_t*>(from));
     const auto bits = hn::PromoteTo(di, packed);
     const auto upper = hn::BitCast(d, hn::ShiftLeft<16>(bits));
     if constexpr (kType == DType::bf16) return upper;
@@ -25,7 +40,9 @@ HWY_INLINE hn::Vec<D> load_wide(D d, const std::byte* from) {
     const auto scaled = hn::BitCast(d, hn::ShiftLeft<kHalfDropped>(magnitude));
     const auto finite = hn::BitCast(di, hn::Mul(scaled, hn::Set(d, 0x1p112F)));
     const auto special = hn::Gt(magnitude, hn::Set(di, kHalfInfinity - 1));
-    const auto wide = hn::Or(finite, hn::IfThenElseZero(special, hn::Set(di, kFloatInfinity)));
+    const auto nan = hn::Gt(magnitude, hn::Set(di, kHalfInfinity));  // comes out quiet, as on x86
+    const auto wide = hn::Or(hn::Or(finite, hn::IfThenElseZero(nan, hn::Set(di, kFloatQuietNan))),
+                             hn::IfThenElseZero(special, hn::Set(di, kFloatInfinity)));
     return hn::CopySignToAbs(hn::BitCast(d, wide), upper);
 #endif
   }
@@ -55,32 +72,93 @@ HWY_INLINE hn::Vec<D> narrow_magnitude(D d, hn::Vec<D> bits) {
   }
 }
 
-template <DType kType>
-void narrow(const float* from, std::uint16_t* to, Index count) {
-  const hn::RebindToSigned<Floats> d;
-  const hn::Rebind<std::uint16_t, Floats> shorts;
+// Every NaN becomes the quiet one of its sign.
+template <DType kType, class D>
+HWY_INLINE auto narrow(D floats, hn::Vec<D> v) {
+  const hn::RebindToSigned<D> d;
+  const hn::Rebind<std::uint16_t, D> shorts;
+  const auto bits = hn::BitCast(d, v);
+  const auto sign = hn::And(bits, hn::Set(d, ~0x7fffffff));
+  const auto magnitude = hn::Xor(bits, sign);
+  const auto infinity = hn::Set(d, kFloatInfinity);
+  const auto is_nan = hn::Gt(magnitude, infinity);
 #if HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_AVX3
   if constexpr (kType == DType::f16) {
-    const hn::Rebind<hwy::float16_t, Floats> halves;
-    for (Index i = 0; i < count; i += kLanes) {
-      const auto rounded = hn::DemoteTo(halves, hn::LoadU(kFloats, from + i));
-      hn::StoreU(hn::BitCast(shorts, rounded), shorts, to + i);
-    }
-    return;
+    const auto plain = hn::IfThenElse(is_nan, hn::Or(sign, hn::Set(d, kFloatQuietNan)), bits);
+    return hn::BitCast(shorts,
+                       hn::DemoteTo(hn::Rebind<hwy::float16_t, D>(), hn::BitCast(floats, plain)));
   }
 #endif
-  const auto infinity = hn::Set(d, kFloatInfinity);
+  static_cast<void>(floats);
+  const auto rounded = narrow_magnitude<kType>(d, hn::Min(magnitude, infinity));
   const auto nan = hn::Set(d, kType == DType::bf16 ? 0x7fc0 : 0x7e00);
-  for (Index i = 0; i < count; i += kLanes) {
-    const auto bits = hn::BitCast(d, hn::LoadU(kFloats, from + i));
-    const auto magnitude = hn::And(bits, hn::Set(d, 0x7fffffff));
-    const auto rounded = narrow_magnitude<kType>(d, hn::Min(magnitude, infinity));
-    const auto sign = hn::And(hn::ShiftRight<16>(bits), hn::Set(d, 0x8000));
-    const auto result = hn::Or(hn::IfThenElse(hn::Gt(magnitude, infinity), nan, rounded), sign);
-    hn::StoreU(hn::DemoteTo(shorts, result), shorts, to + i);
+  const auto short_sign = hn::And(hn::ShiftRight<16>(sign), hn::Set(d, 0x8000));
+  return hn::DemoteTo(shorts, hn::Or(hn::IfThenElse(is_nan, nan, rounded), short_sign));
+}
+
+template <DType kFrom, DType kTo, class D>
+HWY_INLINE void convert_vector(D d, const std::byte* from, std::byte* to) {
+  const hn::Rebind<Stored<kTo>, D> stored;
+  auto* target = reinterpret_cast<Stored<kTo>*>(to);
+  if constexpr (kFrom == DType::s8 && kTo == DType::u8) {
+    hn::StoreU(hn::Xor(load_wide<kTo>(d, from), hn::Set(d, 0x80)), d, target);
+  } else if constexpr (size_of(kTo) == 2) {
+    hn::StoreU(narrow<kTo>(d, load_wide<kFrom>(d, from)), stored, target);
+  } else if constexpr (size_of(kTo) == 1) {
+    hn::StoreU(hn::DemoteTo(stored, load_wide<kFrom>(d, from)), stored, target);
+  } else {
+    hn::StoreU(load_wide<kFrom>(d, from), d, target);
   }
 }
 
-inline Narrower narrower_to(DType target) {
-  return target == DType::f16 ? narrow<DType::f16> : narrow<DType::bf16>;
+// Takes the widest of three kinds of vectors that the rows can fill, and ends each row with one
+// that overlaps the one before. Values pass through registers as `Wide`.
+template <DType kFrom, DType kTo, class Wide = float,
+          Index kCount = hn::MaxLanes(hn::ScalableTag<Wide>()) * sizeof(Wide) /
+                         std::max<Index>(sizeof(Wide), size_of(kFrom))>
+void convert_rows(const BasicMove<std::byte>& m) {
+  if constexpr (kCount > 1) {
+    if (m.inner.count < kCount) return convert_rows<kFrom, kTo, Wide, (kCount > 4 ? 4 : 1)>(m);
+  }
+  const hn::CappedTag<Wide, std::max<Index>(kCount, 1)> d;
+  const auto [from, to, inner, across, outer] = m;
+  const Index last = inner.count - hn::Lanes(d);
+  for (Index o = 0; o < outer.count; ++o) {
+    for (Index a = 0; a < across.count; ++a) {
+      const std::byte* source = from + (o * outer.from + a * across.from) * size_of(kFrom);
+      std::byte* target = to + (o * outer.to + a * across.to) * size_of(kTo);
+      for (Index i = 0; i < inner.count; i += hn::Lanes(d)) {
+        const Index at = HWY_MIN(i, last);
+        convert_vector<kFrom, kTo>(d, source + at * size_of(kFrom), target + at * size_of(kTo));
+      }
+    }
+  }
+}
+
+inline Converter converter(DType from, DType to) {
+  using enum DType;
+  struct Entry {
+    DType from;
+    DType to;
+    Converter convert;
+  };
+  static constexpr Entry kTable[] = {
+      {f16, f32, convert_rows<f16, f32>},
+      {bf16, f32, convert_rows<bf16, f32>},
+      {f32, f16, convert_rows<f32, f16>},
+      {f32, bf16, convert_rows<f32, bf16>},
+      {u8, s32, convert_rows<u8, s32, std::int32_t>},
+      {s8, s32, convert_rows<s8, s32, std::int32_t>},
+      {s32, u8, convert_rows<s32, u8, std::int32_t>},
+      {s32, s8, convert_rows<s32, s8, std::int32_t>},
+      {s8, u8, convert_rows<s8, u8, std::uint8_t>},
+      {s8, f32, convert_rows<s8, f32>},
+      {f16, bf16, convert_rows<f16, bf16>},
+      {bf16, f16, convert_rows<bf16, f16>},
+      {f32, f64, convert_rows<f32, f64, double>},
+      {f64, f32, convert_rows<f64, f32>}};
+  for (const Entry& entry : kTable) {
+    if (entry.from == from && entry.to == to) return entry.convert;
+  }
+  return nullptr;
 }

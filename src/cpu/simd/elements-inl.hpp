@@ -110,3 +110,16 @@ void copy_elements(const BasicMove<T>& m) {
                       {&strip, 1},
                       {m.outer.count, m.outer.from * kSize, m.outer.to * kSize}});
 }
+
+inline void add_doubles(const BasicMove<double>& m) {
+  constexpr Index kSize = sizeof(double);
+  const Index run = m.inner.from == 1 && m.inner.to == 1 ? m.inner.count : 1;
+  const auto in_bytes = [](const Loop& l) { return Loop{l.count, l.from * kSize, l.to * kSize}; };
+  const Strip strip{.bytes = run * kSize, .rows = in_bytes(run > 1 ? Loop{} : m.inner)};
+  for (Index o = 0; o < m.outer.count; ++o) {
+    adder_of(DType::f64)({reinterpret_cast<const std::byte*>(m.from + o * m.outer.from),
+                          reinterpret_cast<std::byte*>(m.to + o * m.outer.to),
+                          {&strip, 1},
+                          in_bytes(m.across)});
+  }
+}

@@ -18,7 +18,7 @@ void move_one_by_one(const Move& m) {
       const float* source = from + o * outer.from + a * across.from;
       float* target = to + o * outer.to + a * across.to;
       for (Index i = 0; i < inner.count; ++i, source += inner.from, target += inner.to) {
-        store_float(target, kAdd ? load_float(source) + load_float(target) : load_float(source));
+        store_one(target, kAdd ? load_one(source) + load_one(target) : load_one(source));
       }
     }
   }
@@ -36,7 +36,7 @@ HWY_INLINE Move rest_of(Move m, Loop Move::* loop, Index done) {
 template <int kStep, class D>
 HWY_INLINE hn::Vec<D> load_every(D d, const float* from) {
   if constexpr (kStep == 0) {
-    return hn::Set(d, load_float(from));
+    return hn::Set(d, load_one(from));
   } else if constexpr (kStep == 1) {
     return hn::LoadU(d, from);
   } else {
@@ -47,7 +47,7 @@ HWY_INLINE hn::Vec<D> load_every(D d, const float* from) {
   }
 }
 
-template <bool kAdd, int kStep, class D = Floats>
+template <bool kAdd, int kStep, class D = Tag>
 void move_rows(const Move& m) {
   if constexpr (kWidth<D> < 4) {
     move_one_by_one<kAdd>(m);
@@ -106,7 +106,7 @@ HWY_INLINE void transpose_strip(D d, const float* from, Index from_pitch, float*
 }
 
 // `across` has four turns or more.
-template <bool kAdd, class D = Floats>
+template <bool kAdd, class D = Tag>
 void transpose(const Move& m) {
   if constexpr (kWidth<D> < 4) {
     move_one_by_one<kAdd>(m);
@@ -153,7 +153,7 @@ void transpose(const Move& m) {
 }
 
 // Two or three planes into pixels, such as an RGB image.
-template <int kPlanes, class D = Floats>
+template <int kPlanes, class D = Tag>
 void interleave(const Move& m) {
   const auto [from, to, planes, pixels, outer] = m;
   if constexpr (kWidth<D> > 4) {
@@ -179,7 +179,7 @@ void interleave(const Move& m) {
 }
 
 // Pairs into two planes, such as the even and the odd cells of a row.
-template <class D = Floats>
+template <class D = Tag>
 void deinterleave(const Move& m) {
   const auto [from, to, pairs, planes, outer] = m;
   if constexpr (kWidth<D> > 4) {

@@ -1,7 +1,9 @@
 #include "cpu/simd/simd.hpp"
 
+#include <cmath>
 #include <cstring>
 #include <numbers>
+#include <tuple>
 
 // Only the targets that simd_for hands out; arrays of vectors rule out the scalable ones.
 #ifdef __x86_64__
@@ -26,37 +28,50 @@ HWY_BEFORE_NAMESPACE();
 namespace faltung::detail::HWY_NAMESPACE {
 namespace {
 
+namespace hn = hwy::HWY_NAMESPACE;
+
+// Processors with these instructions get generated code in place of the twins.
+constexpr bool kHasTwins = HWY_TARGET != HWY_AVX2 && HWY_TARGET != HWY_AVX3;
+
 // clang-format off
-#include "cpu/simd/vector-inl.hpp"
-#include "cpu/simd/activate-inl.hpp"
-#include "cpu/simd/dot-inl.hpp"
-#include "cpu/simd/move-inl.hpp"
 #include "cpu/simd/convert-inl.hpp"
+
+namespace f32_sums {
+using Sum = float;
+#include "cpu/simd/sums-inl.hpp"
+#include "cpu/simd/move-inl.hpp"
 #include "cpu/simd/sweep-inl.hpp"
 #include "cpu/simd/elements-inl.hpp"
 #include "cpu/simd/peak-inl.hpp"
-#include "cpu/simd/slide-inl.hpp"
-#include "cpu/simd/tile-inl.hpp"
 #include "cpu/simd/transform-inl.hpp"
+}  // namespace f32_sums
+
+namespace f64_sums {
+using Sum = double;
+#include "cpu/simd/sums-inl.hpp"
+}  // namespace f64_sums
+
+namespace s32_sums {
+using Sum = std::int32_t;
+#include "cpu/simd/sums-inl.hpp"
+}  // namespace s32_sums
 // clang-format on
 
 [[maybe_unused]] constexpr Simd kSimd = {
-    .lanes = kLanes,
-    .copy = move_block<false>,
-    .add = move_block<true>,
-    .activate = activate,
-    .add_up = add_up,
-    .spin_multiply_adds = spin_multiply_adds,
-    .copy8 = copy_elements<std::uint8_t>,
-    .copy16 = copy_elements<std::uint16_t>,
-    .copy64 = copy_elements<std::uint64_t>,
-    .copy_strips = sweep<CopyChunk<>>,
-    .add_strips = adder_of,
-    .narrow = narrower_to,
-    .dot = dot<>,
-    .tile = tile,
-    .slide = slide,
-    .transform = transform<>,
+    .f32 = f32_sums::kernels(),
+    .f64 = f64_sums::kernels(),
+    .s32 = s32_sums::kernels(),
+    .transform = f32_sums::transform<>,
+    .spin_multiply_adds = f32_sums::spin_multiply_adds,
+    .copy8 = f32_sums::copy_elements<std::uint8_t>,
+    .copy16 = f32_sums::copy_elements<std::uint16_t>,
+    .copy32 = f32_sums::move_block<false>,
+    .copy64 = f32_sums::copy_elements<std::uint64_t>,
+    .add32 = f32_sums::move_block<true>,
+    .add64 = f32_sums::add_doubles,
+    .copy_strips = f32_sums::sweep<f32_sums::CopyChunk<>>,
+    .add_strips = f32_sums::adder_of,
+    .converter = converter,
 };
 
 }  // namespace

@@ -18,31 +18,54 @@ inline constexpr int kPortableTileVectors = 2;
 inline constexpr int kPortableSlideOutputs = 8;
 inline constexpr int kPortableDotSums = 8;
 
-// Rounds f32 to f16 or bf16, to nearest even. Both arrays are padded to whole vectors.
-using Narrower = void (*)(const float* from, std::uint16_t* to, Index count);
+// to[row][column] = (from[row][column] - zero_point) * scale, for a dense block of s8 weights.
+struct Dequantize {
+  ConstPointer from;
+  Pointer to;
+  Index rows;
+  Index columns;
+  bool per_row;  // zero points and scales; otherwise per column
+  ConstPointer zero_points;
+  ConstPointer scales;
+};
 
-struct Simd {
+// The kernels for one type of sums. Those that nothing needs are null.
+struct SumKernels {
   int lanes;
-
-  void (*copy)(const Move& move);
-  void (*add)(const Move& move);
-  void (*activate)(float* values, Index count, const Activation& activation);
+  void (*activate)(Pointer values, Index count, const Activation& activation);
+  void (*dequantize)(const Dequantize& block);
   void (*add_up)(const DotCall& call, Index y_step);  // the dot kernel for one x of ones
-  double (*spin_multiply_adds)();
-
-  // For elements of other sizes and types. Strips of f64 are added to f64, all others to f32.
-  void (*copy8)(const BasicMove<std::uint8_t>& move);
-  void (*copy16)(const BasicMove<std::uint16_t>& move);
-  void (*copy64)(const BasicMove<std::uint64_t>& move);
-  Sweeper copy_strips;
-  Sweeper (*add_strips)(DType source);
-  Narrower (*narrow)(DType target);
 
   // Twins of the generated kernels.
   void (*dot)(DotCall& call, const DotSpec& spec);
   void (*tile)(TileCall& call, const TileSpec& spec);
   void (*slide)(SlideCall& call, const SlideSpec& spec);
+};
+
+struct Simd {
+  SumKernels f32;
+  SumKernels f64;
+  SumKernels s32;
   void (*transform)(TransformCall& call, const TransformSpec& spec);
+  double (*spin_multiply_adds)();
+
+  void (*copy8)(const BasicMove<std::uint8_t>& move);
+  void (*copy16)(const BasicMove<std::uint16_t>& move);
+  void (*copy32)(const Move& move);
+  void (*copy64)(const BasicMove<std::uint64_t>& move);
+  void (*add32)(const Move& move);
+  void (*add64)(const BasicMove<double>& move);
+  Sweeper copy_strips;
+  Sweeper (*add_strips)(DType source);  // f64 is added to f64, all others to f32
+
+  // Null for a rare pair. Floats are rounded to nearest even, s32 must fit into a byte already, and
+  // s8 becomes u8 by adding 128.
+  Converter (*converter)(DType from, DType to);
+
+  const SumKernels& on(DType sums) const {
+    if (sums == DType::f32) return f32;
+    return sums == DType::f64 ? f64 : s32;
+  }
 };
 
 // The kernels of that width; for `portable`, the best for a processor without AVX2.

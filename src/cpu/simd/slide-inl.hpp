@@ -1,33 +1,37 @@
 // The slide kernel's portable twin. Its shape is not known when it is compiled, so it keeps only the
 // sums in registers, and takes one filter at a time.
 
-template <class Float>
-HWY_INLINE Float* cell_of(const SlideGrid<Float>& grid, Index repeat, Index output, Index filter) {
+template <class Byte>
+HWY_INLINE BasicPointer<Byte> cell_of(const SlideGrid<Byte>& grid, Index repeat, Index output, Index filter) {
   return grid.data + repeat * grid.repeat + output * grid.output + filter * grid.filter;
 }
 
+template <class V>
 HWY_NOINLINE void finish_slide(const SlideCall& call, const SlideSpec& spec, Index repeat,
-                               Index filter, const Vector* sums) {
+                               Index filter, const V* sums) {
   for (Index output = 0; output < call.outputs; ++output) {
     Vector sum =
-        hn::Add(sums[output], hn::LoadU(kFloats, cell_of(call.start, repeat, output, filter)));
-    float* y = cell_of(call.y, repeat, output, filter);
+        hn::Add(sums[output], hn::LoadU(kTag, cell_of(call.start, repeat, output, filter).as<Sum>()));
+    Sum* y = cell_of(call.y, repeat, output, filter).as<Sum>();
     if (call.finished == 0) {
-      hn::StoreU(sum, kFloats, y);
+      hn::StoreU(sum, kTag, y);
       continue;
     }
-    if (spec.finish.residual) {
-      const float* residual = cell_of(call.residual, repeat, output, filter);
-      sum = hn::Add(sum, load_part(residual, spec.store_lanes));
-    }
-    store_part(y, apply_curve(spec.finish.curve, call.curve, sum), spec.store_lanes);
+    const ConstPointer side = cell_of(call.side, repeat, output, filter);
+    store_part(y, finished(spec.finish, call.curve, sum, side, spec.store_lanes), spec.store_lanes);
   }
 }
 
-HWY_INLINE Vector load_input(const float* x, const SlideSpec& spec, const std::int32_t* shuffle) {
-  if (spec.input == SlideSpec::Input::broadcast) return hn::Set(kFloats, load_float(x));
+HWY_INLINE Vector load_input(const Sum* x, const SlideSpec& spec, [[maybe_unused]] const std::int32_t* shuffle) {
+  if (spec.input == SlideSpec::Input::broadcast) return hn::Set(kTag, load_one(x));
   const Vector v = load_part(x, spec.load_lanes);
-  return spec.shuffles() ? hn::TableLookupLanes(v, hn::SetTableIndices(kFloats, shuffle)) : v;
+#if HWY_TARGET != HWY_SCALAR
+  if (spec.shuffles()) {
+    const hn::Repartition<std::int32_t, Tag> d;
+    return hn::BitCast(kTag, hn::TableLookupLanes(hn::BitCast(d, v), hn::SetTableIndices(d, shuffle)));
+  }
+#endif
+  return v;
 }
 
 // kPlain: every input is one whole vector.
@@ -37,24 +41,24 @@ void slide_filter(const SlideCall& call, const SlideSpec& spec, Index repeat, In
   const Index outputs = call.outputs;
   Vector sums[kPortableSlideOutputs];
 #pragma GCC unroll 16
-  for (Vector& sum : sums) sum = hn::Zero(kFloats);
+  for (Vector& sum : sums) sum = hn::Zero(kTag);
 
   for (Index c = 0; c < call.chunk_count; ++c) {
     const SlideChunk chunk = call.chunks[c];
     for (Index l = 0; l < call.line_count; ++l) {
       const SlideLine line = call.lines[l];
-      const float* x = call.x + repeat * call.x_repeat + chunk.x + line.x;
-      const float* w = call.w + repeat * call.w_repeat + chunk.w + line.w + filter * weight_size;
+      const Sum* x = call.x.as<Sum>() + repeat * call.x_repeat + chunk.x + line.x;
+      const Sum* w = call.w.as<Sum>() + repeat * call.w_repeat + chunk.w + line.w + filter * weight_size;
       for (Index tap = 0; tap < chunk.taps; ++tap, w += spec.filters * weight_size) {
-        const Vector weight = spec.scalar_weights ? hn::Set(kFloats, *w) : hn::LoadU(kFloats, w);
+        const Vector weight = spec.scalar_weights ? hn::Set(kTag, *w) : hn::LoadU(kTag, w);
 #pragma GCC unroll 16
         for (Index output = 0; output < kPortableSlideOutputs; ++output) {
           const Index i = output * spec.stride + tap;
           if (output >= outputs || (chunk.present >> i & 1) == 0) continue;
-          const float* at = x + i * spec.x_step;
+          const Sum* at = x + i * spec.x_step;
           const Vector input =
-              kPlain ? hn::LoadU(kFloats, at) : load_input(at, spec, call.shuffles + line.shuffle);
-          sums[output] = hn::MulAdd(input, weight, sums[output]);
+              kPlain ? hn::LoadU(kTag, at) : load_input(at, spec, call.shuffles + line.shuffle);
+          sums[output] = multiply_add(input, weight, sums[output]);
         }
       }
     }
@@ -66,6 +70,7 @@ void slide_filter(const SlideCall& call, const SlideSpec& spec, Index repeat, In
   finish_slide(call, spec, repeat, filter, spilled);
 }
 
+template <class D>
 void slide(SlideCall& call, const SlideSpec& spec) {
   const bool plain = spec.input == SlideSpec::Input::vector && spec.load_lanes == kLanes;
   for (Index repeat = 0; repeat < call.repeats; ++repeat) {

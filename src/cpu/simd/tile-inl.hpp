@@ -1,27 +1,29 @@
 // The tile kernel's portable twin.
 
 // `first` counts rows from the start of the call's list.
+template <class V>
 HWY_NOINLINE void finish_tile(const TileCall& call, const TileSpec& spec, Index first, int rows,
-                              const Vector* sums) {
+                              const V* sums) {
+  const Sum* bias = call.bias.as<Sum>();
   for (Index r = first; r < first + rows; ++r) {
     const TileRow& row = call.rows[r];
     for (Index column = 0; column < spec.columns; column += kLanes) {
       Vector sum = *sums++;
       if (call.start == TileStart::sums) {
-        sum = hn::Add(sum, hn::LoadU(kFloats, call.sums + row.sums + column));
+        sum = hn::Add(sum, hn::LoadU(kTag, call.sums.as<Sum>() + row.sums + column));
       } else if (call.start == TileStart::bias) {
         sum = hn::Add(
-            sum, spec.bias_per_row ? splat(call.bias[r]) : hn::LoadU(kFloats, call.bias + column));
+            sum, spec.bias_per_row ? hn::Set(kTag, bias[r]) : hn::LoadU(kTag, bias + column));
       }
-      if (call.c == nullptr) {
-        hn::StoreU(sum, kFloats, call.sums + row.sums + column);
+      if (call.c.data == nullptr) {
+        hn::StoreU(sum, kTag, call.sums.as<Sum>() + row.sums + column);
         continue;
       }
       const Index count = spec.columns - column;
-      if (spec.finish.residual) {
-        sum = hn::Add(sum, load_part(call.residual + row.residual + column, count));
-      }
-      store_part(call.c + row.c + column, apply_curve(spec.finish.curve, call.curve, sum), count);
+      const bool by_column = spec.finish.has_side() && spec.finish.side != Finish::Side::scale;
+      const ConstPointer side = call.side + row.side + (by_column ? column : 0);
+      store_part(call.c.as<Sum>() + row.c + column,
+                 finished(spec.finish, call.curve, sum, side, count), count);
     }
   }
 }
@@ -31,21 +33,21 @@ void multiply_tile(const TileCall& call, const TileSpec& spec, Index first, Inde
   if constexpr (kRows > 1) {
     if (rows < kRows) return multiply_tile<kVectors, kRows - 1>(call, spec, first, rows);
   }
-  const float* a[kRows];
+  const Sum* a[kRows];
   Vector sums[kRows * kVectors];
 #pragma GCC unroll 16
-  for (int r = 0; r < kRows; ++r) a[r] = call.a + call.rows[first + r].a;
+  for (int r = 0; r < kRows; ++r) a[r] = call.a.as<Sum>() + call.rows[first + r].a;
 #pragma GCC unroll 16
-  for (Vector& sum : sums) sum = hn::Zero(kFloats);
+  for (Vector& sum : sums) sum = hn::Zero(kTag);
 
   for (Index s = 0; s < call.segment_count; ++s) {
     const TileSegment segment = call.segments[s];
-    const float* b = call.b + segment.b * spec.b_step;
+    const Sum* b = call.b.as<Sum>() + segment.b * spec.b_step;
     for (Index k = 0, at = segment.a; k < segment.depth; ++k, at += spec.a_step, b += spec.b_step) {
 #pragma GCC unroll 16
       for (int i = 0; i < kRows * kVectors; ++i) {
-        sums[i] = hn::MulAdd(hn::Set(kFloats, load_float(a[i / kVectors] + at)),
-                             hn::LoadU(kFloats, b + i % kVectors * kLanes), sums[i]);
+        sums[i] = multiply_add(hn::Set(kTag, load_one(a[i / kVectors] + at)),
+                             hn::LoadU(kTag, b + i % kVectors * kLanes), sums[i]);
       }
     }
   }
@@ -57,6 +59,7 @@ void multiply_tile(const TileCall& call, const TileSpec& spec, Index first, Inde
   finish_tile(call, spec, first, kRows, spilled);
 }
 
+template <class D>
 void tile(TileCall& call, const TileSpec& spec) {
   static_assert(kPortableTileVectors == 2);
   for (Index first = 0; first < call.row_count;) {

@@ -1,35 +1,42 @@
-// The vector type of this target, and the loads and stores that the kernels share.
+// The vector of sums on this target, and the loads and stores that the kernels share.
 
-namespace hn = hwy::HWY_NAMESPACE;
+using Tag = hn::ScalableTag<Sum>;
+using Vector = hn::Vec<Tag>;
 
-using Floats = hn::ScalableTag<float>;
-using Vector = hn::Vec<Floats>;
+constexpr Tag kTag;
+constexpr int kLanes = static_cast<int>(hn::MaxLanes(kTag));
 
-constexpr Floats kFloats;
-constexpr int kLanes = static_cast<int>(hn::MaxLanes(kFloats));
-
-// The caller's tensors need not be aligned even to a float.
-HWY_INLINE float load_float(const float* from) {
-  float value = 0;
+// The caller's tensors need not be aligned even to an element.
+HWY_INLINE Sum load_one(const Sum* from) {
+  Sum value = 0;
   std::memcpy(&value, static_cast<const void*>(from), sizeof value);
   return value;
 }
 
-HWY_INLINE void store_float(float* to, float value) {
+HWY_INLINE void store_one(Sum* to, Sum value) {
   std::memcpy(static_cast<void*>(to), &value, sizeof value);
 }
 
 // Through a buffer, since masked accesses can fault before AVX2 and on NEON.
-HWY_INLINE Vector load_part(const float* from, Index count) {
-  if (count >= kLanes) return hn::LoadU(kFloats, from);
-  float part[kLanes] = {};
-  std::memcpy(part, static_cast<const void*>(from), count * sizeof(float));
-  return hn::LoadU(kFloats, part);
+HWY_INLINE Vector load_part(const Sum* from, Index count) {
+  if (count >= kLanes) return hn::LoadU(kTag, from);
+  Sum part[kLanes] = {};
+  std::memcpy(part, static_cast<const void*>(from), count * sizeof(Sum));
+  return hn::LoadU(kTag, part);
 }
 
-HWY_INLINE void store_part(float* to, Vector v, Index count) {
-  if (count >= kLanes) return hn::StoreU(v, kFloats, to);
-  float part[kLanes];
-  hn::StoreU(v, kFloats, part);
-  std::memcpy(static_cast<void*>(to), part, count * sizeof(float));
+HWY_INLINE void store_part(Sum* to, Vector v, Index count) {
+  if (count >= kLanes) return hn::StoreU(v, kTag, to);
+  Sum part[kLanes];
+  hn::StoreU(v, kTag, part);
+  std::memcpy(static_cast<void*>(to), part, count * sizeof(Sum));
+}
+
+template <class V>
+HWY_INLINE V multiply_add(V a, V b, V sum) {
+  if constexpr (std::is_integral_v<hn::TFromV<V>>) {
+    return hn::Add(hn::Mul(a, b), sum);
+  } else {
+    return hn::MulAdd(a, b, sum);
+  }
 }

@@ -11,7 +11,6 @@
 #include "cpu/blocks/slider.hpp"
 #include "cpu/solvers/forward.hpp"
 #include "cpu/solvers/solvers.hpp"
-#include "cpu/tune.hpp"
 
 namespace faltung::detail {
 namespace {
@@ -33,14 +32,14 @@ struct Bundles {
   Index vectors;  // of outputs, in each
   Input input = Input::broadcast;
 
-  Bundles(const Conv& conv, int lanes)
-      : groups(std::clamp<Index>(lanes / std::max(conv.group_in, conv.group_out), 1, conv.groups)),
+  Bundles(const Conv& conv, const Backend& backend)
+      : groups(std::clamp<Index>(backend.lanes() / std::max(conv.group_in, conv.group_out), 1, conv.groups)),
         count(ceil_div(conv.groups, groups)),
         inputs(groups * conv.group_in),
         outputs(groups * conv.group_out),
-        vectors(ceil_div(outputs, lanes)) {
+        vectors(ceil_div(outputs, backend.lanes())) {
     if (groups == 1) return;
-    if (conv.group_in != conv.group_out || 4 % conv.group_in != 0) {
+    if (conv.group_in != conv.group_out || 16 % (conv.group_in * backend.sum_bytes()) != 0) {
       input = Input::shuffle;
     } else {
       input = conv.group_in == 1 ? Input::vector : Input::shuffle_quads;
@@ -57,9 +56,9 @@ struct Scheme {
   bool gathers;
   int lanes = backend.lanes();
   bool skips_padding = padding_is_zero(conv);
-  Bundles bundles{conv, lanes};
+  Bundles bundles{conv, backend};
   Steps steps{conv, kMaxChain, conv.group_in};
-  Outlet outlet{conv, Along::channels};
+  Outlet outlet{backend, conv, Along::channels};
   Slider slider{backend,
                 {.axis = conv.axes[2],
                  .step_taps = steps.taps()[2],
@@ -85,20 +84,9 @@ struct Scheme {
     // Each bundle is an image of its own, so that a large window takes no more of L1 than it must.
     Pitches pitches = Pitches::of_pixels(shape.samples, sizes_of(cells), bundles.inputs);
     pitches.bundled = bundles.inputs;
-    pitches.bundle = odd_pitch(pitches.floats);
-    pitches.floats = shape.parts * pitches.bundle;
+    pitches.bundle = odd_pitch(pitches.elements);
+    pitches.elements = shape.parts * pitches.bundle;
     return Inlet::gathered(cells, pitches);
-  }
-
-  bool by_columns() const { return tune("COL", gathers); }
-  // Gathered bundles go down the rows a column of tiles at a time, so that each tile finds most of its
-  // window in L1. This many can do so together.
-  Index pass_bundles(const BoxShape& shape) const {
-    if (!by_columns()) return shape.parts;
-    const Index row = slider.cells(slider.outputs()).size() * bundles.inputs;
-    const Index floats = steps.taps()[0] * steps.taps()[1] * row +
-                         steps.tap_count() * conv.group_in * bundles.vectors * lanes;
-    return std::max<Index>(tune("MINP", 2), backend.target().l1_bytes * tune("WL1", 100) / 100 / (floats * Index{sizeof(float)}));
   }
 
   // In place, a tile's inputs lie a pixel apart. If there are too many for the cache sets that they
@@ -129,7 +117,7 @@ struct Scheme {
     const Index width = shape.outputs[2];
     const double vectors = shape.parts * bundles.vectors;
     const double lines = valid * conv.axes[0].kernel * conv.axes[1].kernel * conv.group_in;
-    const double calls = ceil_div(width, slider.outputs()) * bundles.vectors * steps.count() * ceil_div(shape.parts, pass_bundles(shape));
+    const double calls = ceil_div(width, slider.outputs()) * bundles.vectors * steps.count();
     const double row =
         vectors * (lines * (slider.line_cycles(width) + ceil_div(width, slider.outputs()) * crowding) + steps.count() * slider.store_cycles(width)) +
         (calls + 1) * cost::kCall;
@@ -139,10 +127,10 @@ struct Scheme {
     const double work = shape.rows() * row;
     const double cycles = (gathers ? work + input : cost::overlapped(work, input)) +
                           weights * cost::kFromL3 +
-                          outlet.cycles(shape, shape.parts * bundles.outputs, lanes);
-    const double floats = inlet.pitches().floats + sums_pitches(shape).floats +
-                          result_pitches(shape).floats + weights / steps.count();
-    return {cycles, floats * sizeof(float)};
+                          outlet.cycles(shape, shape.parts * bundles.outputs);
+    const double floats = inlet.pitches().elements + sums_pitches(shape).elements +
+                          result_pitches(shape).elements + weights / steps.count();
+    return {cycles, floats * backend.sum_bytes()};
   }
 
   Partition partition(int threads) const {
@@ -153,7 +141,7 @@ struct Scheme {
                       .granule = {1, {1, 1, slider.outputs()}, line},
                       .parts_outermost = !is_contiguous(conv.x, Along::channels)};
     return {space, [this](const BoxShape& shape) { return estimate(shape); },
-            backend.target().l2_bytes * tune("WL2", 50) / 100, threads};
+            backend.target().l2_bytes / 2, threads};
   }
 };
 
@@ -166,47 +154,48 @@ class Depthwise final : public Routine, Scheme {
         inlet_(gathers ? gathering(partition_.shape()) : Inlet::in_place(conv, phases)),
         sums_pitches_(sums_pitches(partition_.shape())),
         result_pitches_(result_pitches(partition_.shape())),
-        pass_bundles_(pass_bundles(partition_.shape())),
         kernel_(kernel_for(0, 0)),
         last_kernel_(kernel_for(bundles.count - 1, bundles.vectors - 1)) {
-    for (Index i = 0; i < conv.group_in * lanes && bundles.shuffles(); ++i) {
-      const Index group = std::min(i % lanes / conv.group_out, bundles.groups - 1);
-      shuffles_.push_back(static_cast<std::int32_t>(group * conv.group_in + i / lanes));
+    for (Index i = 0; i < conv.group_in * lanes * halves() && bundles.shuffles(); ++i) {
+      const Index lane = i / halves();
+      const Index group = std::min(lane % lanes / conv.group_out, bundles.groups - 1);
+      const Index source = group * conv.group_in + lane / lanes;
+      shuffles_.push_back(static_cast<std::int32_t>(source * halves() + i % halves()));
     }
-    window_ = scratch_.reserve<float>(inlet_.pitches().floats);
-    sums_ = scratch_.reserve<float>(sums_pitches_.floats);
-    result_ = scratch_.reserve<float>(result_pitches_.floats);
+    window_ = scratch_.reserve(backend.sums(), inlet_.pitches().elements);
+    sums_ = scratch_.reserve(backend.sums(), sums_pitches_.elements);
+    result_ = scratch_.reserve(backend.sums(), result_pitches_.elements);
     lines_ = scratch_.reserve<SlideLine>(steps.taps()[0] * steps.taps()[1] * conv.group_in);
     chunks_ = scratch_.reserve<SlideChunk>(slider.most_chunks());
-    bias_ = packed_.reserve<float>(bundles.count * bundles.vectors * lanes);
-    weights_ = packed_.reserve<float>(bundles.count * bundles.vectors * vector_floats());
+    bias_ = packed_.reserve(backend.sums(), bundles.count * bundles.vectors * lanes);
+    weights_ = packed_.reserve(backend.sums(), bundles.count * bundles.vectors * vector_floats());
   }
 
   Footprint footprint() const override { return {scratch_.bytes(), 0, packed_.bytes()}; }
 
-  std::string packing_format() const override { return concat("depthwise ", lanes); }
+  std::string packing_format() const override { return concat("depthwise ", backend.describe()); }
 
   void pack(const Filter& filter, std::byte* packed, Team& team) const override {
+    const WeightReader reader(backend, conv, filter);
     team.for_each(bundles.count * bundles.vectors, [&](Index vector, std::byte* /*scratch*/) {
       const Range channels = outputs_of(vector / bundles.vectors, vector % bundles.vectors);
       const Index groups = ceil_div(channels.size(), conv.group_out);
       const auto& [d, h, w] = conv.axes;
       const Index line = w.kernel * lanes;
-      float* to = weights_.in(packed) + vector * vector_floats();
-      std::fill_n(to, vector_floats(), 0.0F);
+      const Pointer to = weights_.in(packed) + vector * vector_floats();
+      clear(to, vector_floats());
       const Index first =
           filter.offset(channels.begin / conv.group_out, channels.begin % conv.group_out, 0, {});
-      copy_strided(backend.simd().copy, static_cast<const float*>(filter.data) + first, to,
+      reader.copy(first, to,
                    {{d.kernel, filter.tap[0], h.kernel * conv.group_in * line},
                     {h.kernel, filter.tap[1], conv.group_in * line},
                     {conv.group_in, filter.in, line},
                     {w.kernel, filter.tap[2], lanes},
                     {groups, filter.group, conv.group_out},
                     {channels.size() / groups, filter.out, 1}});
-      for (Index i = 0; i < lanes; ++i) {
-        bias_.in(packed)[vector * lanes + i] =
-            i < channels.size() ? bias_of(filter, channels.begin + i) : 0;
-      }
+      reader.settle({to, channels, conv.taps() * conv.group_in, lanes, 1});
+      clear(bias_.in(packed) + vector * lanes, lanes);
+      reader.read_biases(channels, bias_.in(packed) + vector * lanes);
     });
   }
 
@@ -219,7 +208,7 @@ class Depthwise final : public Routine, Scheme {
       const Patch patch{box.samples, box.axes, outputs};
       steps.for_each([&](const Step& step) { run_step(operands, scratch, box, patch, step); });
       if (!outlet.in_place()) {
-        outlet.drain(backend.simd(), result_.in(scratch), result_pitches_, patch, operands);
+        outlet.drain({result_.in(scratch), result_pitches_}, patch, operands);
       }
     });
   }
@@ -230,6 +219,9 @@ class Depthwise final : public Routine, Scheme {
   }
 
  private:
+  // Shuffles move 32 bits at a time.
+  Index halves() const { return backend.sum_bytes() / 4; }
+
   Range outputs_of(Index bundle, Index vector) const {
     const Index first = bundle * bundles.outputs + vector * lanes;
     return {first, std::min({first + lanes, (bundle + 1) * bundles.outputs, conv.out_channels()})};
@@ -238,6 +230,7 @@ class Depthwise final : public Routine, Scheme {
   Kernel<SlideSpec> kernel_for(Index bundle, Index vector) const {
     SlideSpec spec = slider.spec(inlet_, 2);
     spec.input = bundles.input;
+    spec.x_type = gathers ? backend.sums() : conv.x.type;
     const Index inputs = std::min(bundles.inputs, conv.in_channels() - bundle * bundles.inputs);
     spec.load_lanes = gathers ? lanes : static_cast<int>(std::min<Index>(inputs, lanes));
     spec.store_lanes = static_cast<int>(outputs_of(bundle, vector).size());
@@ -258,7 +251,7 @@ class Depthwise final : public Routine, Scheme {
     for_each_index(Index3{steps.taps()[0], steps.taps()[1], conv.group_in}, [&](const Index3& at) {
       const auto [d, h, c] = at;
       const Index x = inlet_.tap_offset(0, d) + inlet_.tap_offset(1, h);
-      lines.push_back({bundles.shuffles() ? x : x + c, line_offset(d, h, c), c * lanes});
+      lines.push_back({bundles.shuffles() ? x : x + c, line_offset(d, h, c), c * lanes * halves()});
     });
     return lines;
   }
@@ -283,33 +276,33 @@ class Depthwise final : public Routine, Scheme {
                 const Step& step) const {
     const Range inputs{box.parts.begin * bundles.inputs,
                        std::min(box.parts.end * bundles.inputs, conv.in_channels())};
-    const float* x = inlet_.open(backend.simd(), conv, operands.input,
+    const ConstPointer x = inlet_.open(backend.simd(), conv, operands.input,
                                  {box, inputs, step.taps, !skips_padding}, window_.in(scratch));
     const Index vector_pitch = bundles.vectors * lanes;
-    const float* bias = bias_.in(operands.packed) + box.parts.begin * vector_pitch;
-    const float* weights = weights_.in(operands.packed) + box.parts.begin * bundles.vectors * vector_floats() + line_offset(step.taps[0].begin, step.taps[1].begin, 0);
+    const ConstPointer bias = bias_.in(operands.packed) + box.parts.begin * vector_pitch;
+    const ConstPointer weights = weights_.in(operands.packed) + box.parts.begin * bundles.vectors * vector_floats() + line_offset(step.taps[0].begin, step.taps[1].begin, 0);
 
-    const Placed<float> sums{sums_.in(scratch), sums_pitches_};
-    const Placed<const float> start =
-        step.first ? Placed<const float>{bias, {}} : Placed<const float>{sums.data, sums.pitches};
-    const Placed<float> y =
+    const Placed sums{sums_.in(scratch), sums_pitches_};
+    const ConstPlaced start =
+        step.first ? ConstPlaced{bias, {}} : ConstPlaced{sums.data, sums.pitches};
+    const Placed y =
         step.last ? outlet.target(patch, operands, {result_.in(scratch), result_pitches_}) : sums;
-    const Placed<const float> residual = outlet.residual(patch, operands);
+    const ConstPlaced side = outlet.side(patch, operands);
 
     SlideCall call{.x_repeat = gathers ? inlet_.pitches().bundle : bundles.inputs,
                    .w_repeat = bundles.vectors * vector_floats(),
                    .chunks = chunks_.in(scratch),
                    .shuffles = shuffles_.data(),
-                   .start = {nullptr, vector_pitch, start.pitches.cell[2]},
-                   .y = {nullptr, step.last ? bundles.outputs : vector_pitch, y.pitches.cell[2]},
-                   .residual = {nullptr, bundles.outputs, residual.pitches.cell[2]},
+                   .start = {{}, vector_pitch, start.pitches.cell[2]},
+                   .y = {{}, step.last ? bundles.outputs : vector_pitch, y.pitches.cell[2]},
+                   .side = {{}, bundles.outputs, side.pitches.cell[2]},
                    .finished = step.last ? 1 : 0,
                    .curve = outlet.curve()};
 
     const Pitches x_pitches = inlet_.output_pitches();
     const Stretch& columns = box.axes[2];
     std::optional<std::pair<Range, Range>> listed;
-    const auto run_row = [&](Range pass, Range strip, Index n, Index d, Index h) {
+    for_each_row(box, [&](Index n, Index d, Index h) {
       const std::pair taps{needed_taps(0, box.axes[0].at(d), step),
                            needed_taps(1, box.axes[1].at(h), step)};
       if (listed != taps) {
@@ -318,7 +311,7 @@ class Depthwise final : public Routine, Scheme {
         call.line_count = std::ssize(lines);
       }
       listed = taps;
-      for (Index w = strip.begin; w < strip.end; w += slider.outputs()) {
+      for (Index w = 0; w < columns.count; w += slider.outputs()) {
         call.outputs = std::min(slider.outputs(), columns.count - w);
         const Slider::Tile tile{
             {columns.at(w), call.outputs, columns.step}, step.taps[2], lanes, skips_padding};
@@ -326,19 +319,11 @@ class Depthwise final : public Routine, Scheme {
         call.x = x + x_pitches.offset(n, d, h, w);
         call.start.data = start.at(n, d, h, w);
         call.y.data = y.at(n, d, h, w);
-        call.residual.data = residual.at(n, d, h, w);
+        call.side.data = side.at(n, d, h, w);
         call.w = weights;
-        call.skip_repeats(pass.begin - box.parts.begin);
-        run_bundles(call, pass);
+        run_bundles(call, box.parts);
       }
-    };
-    const Index strip = by_columns() ? slider.outputs() : columns.count;
-    for (Index first = box.parts.begin; first < box.parts.end; first += pass_bundles_) {
-      const Range pass{first, std::min(first + pass_bundles_, box.parts.end)};
-      for (Index w = 0; w < columns.count; w += strip) {
-        for_each_row(box, [&](Index n, Index d, Index h) { run_row(pass, {w, w + strip}, n, d, h); });
-      }
-    }
+    });
   }
 
   // `call` points at the first vector of the first of these bundles.
@@ -357,7 +342,7 @@ class Depthwise final : public Routine, Scheme {
       next.w += vector * vector_floats();
       next.start.data += vector * lanes;
       next.y.data += vector * lanes;
-      if (next.residual.data != nullptr) next.residual.data += vector * lanes;
+      if (next.side.data.data != nullptr) next.side.data += vector * lanes;
       (vector + 1 < bundles.vectors ? kernel_ : last_kernel_)(next);
     }
   }
@@ -366,22 +351,21 @@ class Depthwise final : public Routine, Scheme {
   Inlet inlet_;
   Pitches sums_pitches_;
   Pitches result_pitches_;
-  Index pass_bundles_;
   Kernel<SlideSpec> kernel_;
   Kernel<SlideSpec> last_kernel_;  // for a vector that is not full
   std::vector<SlideLine> all_lines_ = list_lines();
   std::vector<std::int32_t> shuffles_;
 
   Arena scratch_;
-  Slot<float> window_;
-  Slot<float> sums_;
-  Slot<float> result_;
+  Array window_;
+  Array sums_;
+  Array result_;
   Slot<SlideLine> lines_;
   Slot<SlideChunk> chunks_;
 
   Arena packed_;
-  Slot<float> bias_;
-  Slot<float> weights_;
+  Array bias_;
+  Array weights_;
 };
 
 Offer offer_depthwise(const Conv& conv, const Context& context) {
@@ -389,16 +373,20 @@ Offer offer_depthwise(const Conv& conv, const Context& context) {
     return Offer::refuse(concat("a group has ", conv.group_in,
                                 " input channels, and it takes at most ", kMostGroupInputs));
   }
+  const Backend backend(conv, context);
   Offer offer;
   const auto add = [&](const char* variant, bool gathers) {
-    const Scheme scheme{conv, Backend(context.target), gathers};
+    const Scheme scheme{conv, backend, gathers};
     const double floats = 1.0 * scheme.bundles.count * scheme.bundles.vectors * scheme.vector_floats();
     offer.candidates.push_back(candidate_of<Depthwise>(
-        variant, scheme, with_weights(context, scheme.partition(1).cycles(), floats)));
+        variant, scheme, with_weights(context, scheme.partition(1).cycles(), floats * backend.sum_bytes())));
   };
   const Axis& width = conv.axes[2];
   const double input_step = std::abs(1.0 * conv.x.space[2] * width.stride * width.dilation);
-  if (padding_is_zero(conv) && is_contiguous(conv.x, Along::channels) && input_step < kMostInputStep) {
+  // Only whole vectors are converted as they are loaded.
+  const bool readable = conv.compute.value_or(conv.x.type) == conv.x.type &&
+                        (Bundles(conv, backend).input == Input::broadcast ? conv.x.type == backend.sums() : backend.converts(conv.x.type));
+  if (readable && padding_is_zero(conv) && is_contiguous(conv.x, Along::channels) && input_step < kMostInputStep) {
     add("in_place", false);
   }
   add("gathered", true);

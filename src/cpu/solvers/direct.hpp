@@ -13,7 +13,7 @@ class BoxRoutine : public Routine {
  public:
   // The box's parts are panels of one group. If `y` has data, it stands in for Outlet::target,
   // and the caller does the draining.
-  virtual void run_box(const Box& box, const Placed<float>& y, const Operands& operands,
+  virtual void run_box(const Box& box, const Placed& y, const Operands& operands,
                        std::byte* scratch) const = 0;
 };
 

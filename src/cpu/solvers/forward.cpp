@@ -1,9 +1,10 @@
 #include "cpu/solvers/forward.hpp"
 
 #include "core/message.hpp"
-#include "core/names.hpp"
 #include "cpu/blocks/cost.hpp"
 #include "cpu/blocks/padding.hpp"
+#include "cpu/blocks/weights.hpp"
+#include "cpu/solvers/integer.hpp"
 
 namespace faltung::detail {
 namespace {
@@ -12,7 +13,9 @@ namespace {
 class Simplified {
  public:
   explicit Simplified(const Conv& original) : conv_(original) {
-    const bool zero_padding = padding_is_zero(original);
+    const bool zero_padding = original.padding_mode == PaddingMode::zeros ||
+                              (original.padding_mode == PaddingMode::constant &&
+                               original.pad_value == original.quantization.x_zero_point);
     for (int a = 0; a < kAxes; ++a) {
       if (zero_padding) drop_idle_taps(a);
       absorb_stride(a);
@@ -20,19 +23,21 @@ class Simplified {
     for (int a = kAxes - 1; a > 0; --a) {
       for (int tries = a; tries > 0 && join(a); --tries) close_up(a - 1);
     }
+    conv_ = with_stored_padding(conv_);
   }
 
   const Conv& conv() const { return conv_; }
 
   Filter filter(const Filter& original) const {
     Filter result = original;
-    result.data = static_cast<float*>(original.data) + original.offset(0, 0, 0, first_tap_);
+    result.data = (Pointer(original.data, original.type) + original.offset(0, 0, 0, first_tap_)).data;
     for (int a = 0; a < kAxes; ++a) result.tap[a] = original.tap[origin_[a]];
     return result;
   }
 
-  std::string describe_taps() const {
-    std::string text;
+  // What a packing depends on beside its solver's own format.
+  std::string describe_weights() const {
+    std::string text = concat(" ", describe_types(conv_));
     for (int a = 0; a < kAxes; ++a) {
       const Index taps = conv_.axes[a].kernel;
       text += concat(" ", first_tap_[a], taps > 1 ? concat(":", taps, "@", origin_[a]) : "");
@@ -108,11 +113,11 @@ class Simplified {
 class SimplifiedRoutine final : public Routine {
  public:
   SimplifiedRoutine(const Conv& conv, const Candidate::Builder& build, int threads)
-      : simplified_(conv), inner_(build(simplified_.conv(), threads)) {}
+      : simplified_(conv), inner_(with_scales(conv, build(simplified_.conv(), threads))) {}
 
   Footprint footprint() const override { return inner_->footprint(); }
   std::string packing_format() const override {
-    return inner_->packing_format() + simplified_.describe_taps();
+    return inner_->packing_format() + simplified_.describe_weights();
   }
   void pack(const Filter& filter, std::byte* packed, Team& team) const override {
     inner_->pack(simplified_.filter(filter), packed, team);
@@ -129,9 +134,6 @@ class SimplifiedRoutine final : public Routine {
 
 Offer offer_forward(const Conv& conv, const Context& context, ForwardOffer offer) {
   if (conv.pass != Pass::forward) return Offer::refuse("it computes only the forward pass");
-  for (const DType type : {conv.x.type, conv.w_type, conv.y.type, conv.compute.value_or(DType::f32)}) {
-    if (type != DType::f32) return Offer::refuse(concat("it takes only f32, not ", name_of(type)));
-  }
   Offer result = offer(Simplified(conv).conv(), context);
   for (Candidate& candidate : result.candidates) {
     candidate.build = [build = std::move(candidate.build)](const Conv& sized, int threads) {
@@ -141,7 +143,8 @@ Offer offer_forward(const Conv& conv, const Context& context, ForwardOffer offer
   return result;
 }
 
-double with_weights(const Context& context, double cycles, double floats, double passes) {
+double with_weights(const Context& context, double cycles, double bytes, double passes) {
+  const double floats = bytes / sizeof(float);
   const double packing = context.constant_weights ? 0 : floats * passes * cost::kStore / 2;
   return cost::overlapped(cycles, floats * cost::kFromMemory) + packing;
 }

@@ -8,13 +8,13 @@ namespace faltung::detail {
 
 using ForwardOffer = Offer (*)(const Conv& conv, const Context& context);
 
-// Refuses all but f32 forward problems. The others reach `offer` without the taps that only ever meet
+// Refuses all but forward problems. The others reach `offer` without the taps that only ever meet
 // zero padding, with plain axes joined where they are contiguous, and with the unused axes first.
 Offer offer_forward(const Conv& conv, const Context& context, ForwardOffer offer);
 
-// The cost of `cycles` of work with this many floats of packed weights. A network's weights do not stay
+// The cost of `cycles` of work with this many bytes of packed weights. A network's weights do not stay
 // in the cache, so they come from memory, or else are packed for each run in `passes` passes.
-double with_weights(const Context& context, double cycles, double floats, double passes = 1);
+double with_weights(const Context& context, double cycles, double bytes, double passes = 1);
 
 // A candidate made of a Scheme, which fixes the order of the sums and can estimate its cycles, and
 // the Routine that is constructed from it.

@@ -25,7 +25,7 @@ struct Scheme {
   Conv conv;
   Backend backend;
   Steps steps{conv, kStepTerms, kLineFloats};
-  Outlet outlet{conv, Along::width, conv.positions() == conv.axes[2].output()};
+  Outlet outlet{backend, conv, Along::width, conv.positions() == conv.axes[2].output() ? Outlet::Kernels::store : Outlet::Kernels::finish};
   Panels line{backend, conv.axes[2].output()};
   Index parts = ceil_div(conv.group_out, kPartRows);  // in a group
 
@@ -66,13 +66,13 @@ struct Scheme {
         count * (terms * box.term_cycles(height) + steps.count() * box.store_cycles(height));
     const double expansion =
         terms / steps.channels() * inlet.cycles(conv, Along::width, 1, steps.channels(), backend.lanes());
-    const double drain = outlet.cycles({1, plane(shape)}, rows(shape), backend.lanes());
+    const double drain = outlet.cycles({1, plane(shape)}, rows(shape));
     const double stores = outlet.in_place() ? height * (inlet.pitches().channel + cost::kRunFloats) : 0;
     const double sample =
         cost::overlapped(product, (terms * height + stores) * cost::kFromL3) + expansion + drain;
     const double floats =
-        inlet.pitches().floats + pitches(shape, keeps_sums() ? rows(shape) : 0).floats;
-    return {shape.samples * ceil_div(shape.parts, parts) * sample, floats * sizeof(float)};
+        inlet.pitches().elements + pitches(shape, keeps_sums() ? rows(shape) : 0).elements;
+    return {shape.samples * ceil_div(shape.parts, parts) * sample, floats * backend.sum_bytes()};
   }
 
   Partition partition(int threads) const {
@@ -96,26 +96,27 @@ class Im2col final : public Routine, Scheme {
         sums_pitches_(pitches(partition_.shape(), keeps_sums() ? rows(partition_.shape()) : 0)),
         kernels_(backend, panels_,
                  {.b_step = inlet_.pitches().channel, .bias_per_row = true, .finish = outlet.finish()}),
-        columns_(scratch_.reserve<float>(inlet_.pitches().floats)),
-        sums_(scratch_.reserve<float>(sums_pitches_.floats)),
+        columns_(scratch_.reserve(backend.sums(), inlet_.pitches().elements)),
+        sums_(scratch_.reserve(backend.sums(), sums_pitches_.elements)),
         rows_(scratch_.reserve<TileRow>(kBlockRows)),
-        bias_(packed_.reserve<float>(conv.out_channels())),
-        weights_(packed_.reserve<float>(conv.groups * group_floats())) {}
+        bias_(packed_.reserve(backend.sums(), conv.out_channels())),
+        weights_(backend, conv, {conv.groups * group_floats(), kBlockRows * kStepTerms}, packed_, scratch_) {}
 
   Footprint footprint() const override { return {scratch_.bytes(), 0, packed_.bytes()}; }
 
-  std::string packing_format() const override { return concat("im2col ", steps.describe()); }
+  std::string packing_format() const override { return concat("im2col ", backend.describe(), " ", steps.describe()); }
 
   void pack(const Filter& filter, std::byte* packed, Team& team) const override {
+    const WeightReader reader(backend, conv, filter);
+    weights_.pack_scales(filter, packed);
     team.for_each(conv.groups * parts, [&](Index part, std::byte* /*scratch*/) {
       const Index group = part / parts;
-      const Range channels = channels_of({part % parts, part % parts + 1});
-      for (Index k = group * conv.group_out + channels.begin; k < group * conv.group_out + channels.end; ++k) {
-        bias_.in(packed)[k] = bias_of(filter, k);
-      }
+      const Range rows = channels_of({part % parts, part % parts + 1});
+      const Range channels{group * conv.group_out + rows.begin, group * conv.group_out + rows.end};
+      reader.read_biases(channels, bias_.in(packed) + channels.begin);
       steps.for_each([&](const Step& step) {
-        copy_step(backend.simd(), filter, {group, channels, step},
-                  weights_.in(packed) + weights_offset(group, step, channels.begin), 1, step.terms());
+        const Pointer to = weights_.in(packed) + weights_offset(group, step, rows.begin);
+        reader.read_step(step, {to, channels, step.terms(), 1, step.terms()}, step.channels.size());
       });
     });
   }
@@ -174,13 +175,13 @@ class Im2col final : public Routine, Scheme {
       multiply(work, step, patch);
     });
     if (!outlet.in_place()) {
-      outlet.drain(backend.simd(), sums_.in(work.scratch), sums_pitches_, patch, work.operands);
+      outlet.drain({sums_.in(work.scratch), sums_pitches_}, patch, work.operands);
     }
   }
 
   void expand(const Work& work, const Step& step) const {
     const Range inputs = step.inputs(conv, work.group);
-    float* to = columns_.in(work.scratch);
+    Pointer to = columns_.in(work.scratch);
     for_each_index(step.taps, [&](const Index3& tap) {
       const auto [d, h, w] = tap;
       inlet_.open(backend.simd(), conv, work.operands.input,
@@ -190,38 +191,40 @@ class Im2col final : public Routine, Scheme {
   }
 
   void multiply(const Work& work, const Step& step, const Patch& patch) const {
-    const Placed<float> sums{sums_.in(work.scratch), sums_pitches_};
-    const Placed<float> y = outlet.target(patch, work.operands, sums);
-    const Placed<const float> residual = outlet.residual(patch, work.operands);
+    const Placed sums{sums_.in(work.scratch), sums_pitches_};
+    const Placed y = outlet.target(patch, work.operands, sums);
+    const ConstPlaced side = outlet.side(patch, work.operands);
     const Index height = patch.channels.size();
     const TileSegment segment{.depth = step.terms()};
     TileRow* rows = rows_.in(work.scratch);
     for (Index r = 0; r < std::min(kBlockRows, height); ++r) {
       rows[r] = {r * step.terms(), r * sums.pitches.channel, r * y.pitches.channel,
-                 r * residual.pitches.channel};
+                 r * side.pitches.channel};
     }
 
     TileCall call{.rows = rows,
                   .segments = &segment,
                   .segment_count = 1,
                   .start = step.first ? TileStart::bias : TileStart::sums,
+                  .sums = sums.data,
                   .curve = outlet.curve()};
-    const float* weights = weights_.in(work.operands.packed);
+    const ConstPointer weights = weights_.in(work.operands.packed);
     for (Index r = 0; r < height; r += kBlockRows) {
       call.row_count = std::min(kBlockRows, height - r);
-      call.a = weights + weights_offset(work.group, step, work.channels.begin + r);
+      const Index offset = weights_offset(work.group, step, work.channels.begin + r);
+      call.a = weights_.open({offset, call.row_count, step.terms(), true, patch.channels.begin + r}, work.operands.packed, work.scratch);
       call.bias = bias_.in(work.operands.packed) + patch.channels.begin + r;
-      const float* next = r + kBlockRows < height || step.last
-                              ? call.a + call.row_count * step.terms()
+      const ConstPointer next = r + kBlockRows < height || step.last
+                              ? weights + offset + call.row_count * step.terms()
                               : weights + weights_offset(work.group, steps.after(step), work.channels.begin);
-      spread_prefetch(call, kernels_[0].spec(), call.row_count, step.terms() * work.panels.size(), next,
-                      kBlockRows * step.terms() * sizeof(float));
+      spread_prefetch(call, kernels_[0].spec(), call.row_count, step.terms() * work.panels.size(), next.data,
+                      kBlockRows * step.terms() * next.size);
       for (Index panel = work.panels.begin; panel < work.panels.end; ++panel) {
         const Index at = (panel - work.panels.begin) * panels_.width(0);
         call.b = columns_.in(work.scratch) + at;
         call.sums = sums.at(0, 0, 0, at, r);
-        call.c = step.last ? y.at(0, 0, 0, at, r) : nullptr;
-        call.residual = residual.at(0, 0, 0, at, r);
+        call.c = step.last ? y.at(0, 0, 0, at, r) : Pointer{};
+        call.side = side.at(0, 0, 0, at, r);
         kernels_[panel](call);
       }
     }
@@ -234,20 +237,20 @@ class Im2col final : public Routine, Scheme {
   PanelKernels kernels_;
 
   Arena scratch_;
-  Slot<float> columns_;
-  Slot<float> sums_;
+  Array columns_;
+  Array sums_;
   Slot<TileRow> rows_;
 
   Arena packed_;
-  Slot<float> bias_;
-  Slot<float> weights_;
+  Array bias_;
+  WeightShelf weights_;
 };
 
 Offer offer_im2col(const Conv& conv, const Context& context) {
-  const Scheme scheme{conv, Backend(context.target)};
-  const double floats = 1.0 * conv.groups * scheme.group_floats();
+  const Scheme scheme{conv, Backend(conv, context)};
+  const double bytes = 1.0 * conv.groups * scheme.group_floats() * (has_scaled_weights(conv) ? 1 : scheme.backend.sum_bytes());
   return {{candidate_of<Im2col>("", scheme,
-                                with_weights(context, scheme.partition(1).cycles(), floats))}};
+                                with_weights(context, scheme.partition(1).cycles(), bytes))}};
 }
 
 }  // namespace

@@ -15,6 +15,9 @@ namespace {
 // Listing a step's lines and chunks, and waiting until its gathered rows can be read back shifted.
 constexpr double kStepCycles = 500;
 
+// Scaled weights are packed as floats, which is harmless in groups as narrow as this.
+constexpr Index kMostScaledChannels = 16;
+
 // A box's parts are the filter blocks of all groups.
 struct Scheme {
   Conv conv;
@@ -23,7 +26,7 @@ struct Scheme {
   bool one_row = conv.axes[1] == Axis{};
   bool skips_padding = padding_is_zero(conv);  // of slices and rows; columns are always padded
   Steps steps{conv, step_terms(), std::min<Index>(step_channels(), kMaxChain)};
-  Outlet outlet{conv, Along::width};
+  Outlet outlet{backend, conv, Along::width};
   // Each column tap shifts the vectors, so many of them straddle two cache lines.
   Slider slider{backend,
                 {.axis = one_row ? Axis{.size = ceil_div(conv.axes[2].output(), lanes)} : conv.axes[1],
@@ -71,11 +74,11 @@ struct Scheme {
                          steps.count() * (strips * slider.store_cycles(slid) + calls * cost::kCall);
     const double input =
         steps.count() * inlet.cycles(conv, Along::width, shape.samples, steps.channels(), lanes);
-    const double drain = outlet.cycles(shape, std::min(shape.parts, blocks) * slider.filters(), lanes);
+    const double drain = outlet.cycles(shape, std::min(shape.parts, blocks) * slider.filters());
     const double cycles = shape.parts * (shape.samples * shape.outputs[0] * slice +
                                          block_floats() * cost::kFromL3) +
                           ceil_div(shape.parts, blocks) * (input + drain + steps.count() * kStepCycles);
-    return {cycles, (inlet.pitches().floats + sums_pitches(shape).floats) * 1.0 * sizeof(float)};
+    return {cycles, (inlet.pitches().elements + sums_pitches(shape).elements) * 1.0 * backend.sum_bytes()};
   }
 
   Partition partition(int threads) const {
@@ -101,35 +104,36 @@ class Planar final : public Routine, Scheme {
         sums_pitches_(sums_pitches(partition_.shape())),
         kernel_(kernel_for(lanes)),
         last_kernel_(kernel_for(outlet.in_place() ? (conv.axes[2].output() - 1) % lanes + 1 : lanes)) {
-    window_ = scratch_.reserve<float>(inlet_.pitches().floats);
-    sums_ = scratch_.reserve<float>(sums_pitches_.floats);
+    window_ = scratch_.reserve(backend.sums(), inlet_.pitches().elements);
+    sums_ = scratch_.reserve(backend.sums(), sums_pitches_.elements);
     lines_ = scratch_.reserve<SlideLine>(steps.channels() * steps.taps()[0] * steps.taps()[2]);
     chunks_ = scratch_.reserve<SlideChunk>(slider.most_chunks());
-    bias_ = packed_.reserve<float>(conv.out_channels() * lanes);
-    weights_ = packed_.reserve<float>(conv.groups * blocks * block_floats());
+    bias_ = packed_.reserve(backend.sums(), conv.out_channels() * lanes);
+    weights_ = packed_.reserve(backend.sums(), conv.groups * blocks * block_floats());
   }
 
   Footprint footprint() const override { return {scratch_.bytes(), 0, packed_.bytes()}; }
 
   std::string packing_format() const override {
-    return concat("planar ", lanes, " ", slider.filters());
+    return concat("planar ", backend.describe(), " ", slider.filters());
   }
 
   void pack(const Filter& filter, std::byte* packed, Team& team) const override {
     const Index filters = slider.filters();
+    const WeightReader reader(backend, conv, filter);
     team.for_each(conv.groups * blocks, [&](Index part, std::byte* /*scratch*/) {
       const auto& [d, h, w] = conv.axes;
       const Index first = filter.offset(part / blocks, part % blocks * filters, 0, {});
-      copy_strided(backend.simd().copy, static_cast<const float*>(filter.data) + first,
-                   weights_.in(packed) + part * block_floats(),
+      const Range channels{part * filters, (part + 1) * filters};
+      const Pointer to = weights_.in(packed) + part * block_floats();
+      reader.copy(first, to,
                    {{conv.group_in, filter.in, conv.taps() * filters},
                     {d.kernel, filter.tap[0], w.kernel * h.kernel * filters},
                     {w.kernel, filter.tap[2], h.kernel * filters},
                     {h.kernel, filter.tap[1], filters},
                     {filters, filter.out, 1}});
-      for (Index k = part * filters; k < (part + 1) * filters; ++k) {
-        std::fill_n(bias_.in(packed) + k * lanes, lanes, bias_of(filter, k));
-      }
+      reader.settle({to, channels, conv.group_in * conv.taps(), filters, 1});
+      reader.read_biases(channels, bias_.in(packed) + channels.begin * lanes, lanes);
     });
   }
 
@@ -151,7 +155,7 @@ class Planar final : public Routine, Scheme {
           run_step(operands, scratch, patch, step);
         });
         if (!outlet.in_place()) {
-          outlet.drain(backend.simd(), sums_.in(scratch), sums_pitches_, patch, operands);
+          outlet.drain({sums_.in(scratch), sums_pitches_}, patch, operands);
         }
       });
     });
@@ -166,6 +170,7 @@ class Planar final : public Routine, Scheme {
   Kernel<SlideSpec> kernel_for(Index store_lanes) const {
     SlideSpec spec = slider.spec(inlet_, 1);
     if (one_row) spec.x_step = lanes;
+    spec.x_type = backend.sums();
     spec.scalar_weights = true;
     spec.load_lanes = lanes;
     spec.store_lanes = static_cast<int>(store_lanes);
@@ -191,14 +196,14 @@ class Planar final : public Routine, Scheme {
 
   void run_step(const Operands& operands, std::byte* scratch, const Patch& patch,
                 const Step& step) const {
-    const Placed<const float> x{window_.in(scratch), inlet_.output_pitches()};
-    const Placed<float> sums{sums_.in(scratch), sums_pitches_};
-    const Placed<const float> bias{bias_.in(operands.packed) + patch.channels.begin * lanes,
+    const ConstPlaced x{window_.in(scratch), inlet_.output_pitches()};
+    const Placed sums{sums_.in(scratch), sums_pitches_};
+    const ConstPlaced bias{bias_.in(operands.packed) + patch.channels.begin * lanes,
                                    {.channel = lanes}};
-    const Placed<const float> start =
-        step.first ? bias : Placed<const float>{sums.data, sums.pitches};
-    const Placed<float> y = step.last ? outlet.target(patch, operands, sums) : sums;
-    const Placed<const float> residual = outlet.residual(patch, operands);
+    const ConstPlaced start =
+        step.first ? bias : ConstPlaced{sums.data, sums.pitches};
+    const Placed y = step.last ? outlet.target(patch, operands, sums) : sums;
+    const ConstPlaced side = outlet.side(patch, operands);
 
     SlideCall call{.x_repeat = lanes,
                    .lines = lines_.in(scratch),
@@ -221,15 +226,15 @@ class Planar final : public Routine, Scheme {
           call.chunk_count = slider.write_chunks(inlet_, 1, tile, chunks_.in(scratch));
           call.x = x.at(n, d, h, 0);
           for (Index k = 0; k < patch.channels.size(); k += slider.filters()) {
-            const auto grid = [&]<class Float>(const Placed<Float>& placed) {
+            const auto grid = [&]<class Byte>(const BasicPlaced<Byte>& placed) {
               const Pitches& pitches = placed.pitches;
-              return SlideGrid<Float>{placed.at(n, d, h, 0, k), pitches.cell[2] * lanes,
+              return SlideGrid<Byte>{placed.at(n, d, h, 0, k), pitches.cell[2] * lanes,
                                       pitches.cell[1], pitches.channel};
             };
             call.w = weights_.in(operands.packed) + (patch.channels.begin + k) * conv.group_in * conv.taps();
             call.start = grid(start);
             call.y = grid(y);
-            call.residual = grid(residual);
+            call.side = grid(side);
             if (one_row) {
               run_one_row(call, columns.count, chunks_.in(scratch));
             } else {
@@ -256,7 +261,7 @@ class Planar final : public Routine, Scheme {
   void run_one_row(SlideCall call, Index width, SlideChunk* chunk) const {
     call.start.output = call.start.repeat;
     call.y.output = call.y.repeat;
-    call.residual.output = call.residual.repeat;
+    call.side.output = call.side.repeat;
     const auto run = [&](const Kernel<SlideSpec>& kernel, Index tiles, Index vectors) {
       if (tiles * vectors == 0) return;
       SlideCall part = call;
@@ -265,7 +270,7 @@ class Planar final : public Routine, Scheme {
       part.x_repeat *= vectors;
       part.start.repeat *= vectors;
       part.y.repeat *= vectors;
-      part.residual.repeat *= vectors;
+      part.side.repeat *= vectors;
       chunk->present = (std::uint64_t{1} << vectors) - 1;
       kernel(part);
       call.skip_repeats(tiles * vectors);
@@ -283,21 +288,24 @@ class Planar final : public Routine, Scheme {
   Kernel<SlideSpec> last_kernel_;  // for the end of a row
 
   Arena scratch_;
-  Slot<float> window_;
-  Slot<float> sums_;
+  Array window_;
+  Array sums_;
   Slot<SlideLine> lines_;
   Slot<SlideChunk> chunks_;
 
   Arena packed_;
-  Slot<float> bias_;
-  Slot<float> weights_;
+  Array bias_;
+  Array weights_;
 };
 
 Offer offer_planar(const Conv& conv, const Context& context) {
-  const Scheme scheme{conv, Backend(context.target)};
+  if (has_scaled_weights(conv) && std::min(conv.group_in, conv.group_out) > kMostScaledChannels) {
+    return Offer::refuse("it would widen a large number of 8-bit weights");
+  }
+  const Scheme scheme{conv, Backend(conv, context)};
   const double floats = 1.0 * conv.out_channels() * conv.group_in * conv.taps();
   return {{candidate_of<Planar>("", scheme,
-                                with_weights(context, scheme.partition(1).cycles(), floats))}};
+                                with_weights(context, scheme.partition(1).cycles(), floats * scheme.backend.sum_bytes()))}};
 }
 
 }  // namespace

@@ -7,9 +7,11 @@ namespace faltung::detail {
 extern const Solver kDirect;
 extern const Solver kDepthwise;
 extern const Solver kIm2col;
-extern const Solver kPhases;
 extern const Solver kPlanar;
 extern const Solver kWinograd;
+extern const Solver kPhases;
+extern const Solver kFold;
+extern const Solver kCol2im;
 extern const Solver kDenseGradWeight;
 extern const Solver kDepthwiseGradWeight;
 extern const Solver kPlanarGradWeight;

@@ -29,8 +29,8 @@ class Winograd final : public Routine {
         output_(scheme_, scratch_) {
     const BoxShape& shape = partition_.shape();
     result_pitches_ = Pitches::of_pixels(shape.samples, shape.outputs, scheme.widest_sheet());
-    result_ = scratch_.reserve<float>(scheme.outlet.in_place() ? 0 : result_pitches_.floats);
-    bias_ = packed_.reserve<float>(scheme.conv.out_channels() + kLineFloats);
+    result_ = scratch_.reserve(DType::f32, scheme.outlet.in_place() ? 0 : result_pitches_.elements);
+    bias_ = packed_.reserve(DType::f32, scheme.conv.out_channels() + kLineFloats);
   }
 
   Footprint footprint() const override {
@@ -47,9 +47,8 @@ class Winograd final : public Routine {
     products_.pack(filter, packed, team);
     repair_->pack(filter, repair_weights_.in(packed), team);
     const Index channels = scheme_.conv.out_channels();
-    for (Index k = 0; k < channels + kLineFloats; ++k) {
-      bias_.in(packed)[k] = k < channels ? bias_of(filter, k) : 0;
-    }
+    WeightReader(scheme_.backend, scheme_.conv, filter).read_biases({0, channels}, bias_.in(packed));
+    clear(bias_.in(packed) + channels, kLineFloats);
   }
 
   void run(const Operands& operands, Team& team) const override {
@@ -62,7 +61,7 @@ class Winograd final : public Routine {
         const PointProducts::Tiles tiles{input_.run(operands.input, box, group, scratch),
                                          input_.point_pitch(), count};
         for (Index sheet = sheets.begin; sheet < sheets.end; ++sheet) {
-          const float* products = products_.run(tiles, group, sheet, operands.packed, scratch);
+          ConstPointer products = products_.run(tiles, group, sheet, operands.packed, scratch);
           finish_sheet(products, box, group, sheet, operands, scratch);
         }
       });
@@ -99,14 +98,14 @@ class Winograd final : public Routine {
     }
   }
 
-  void finish_sheet(const float* products, const Box& box, Index group, Index sheet,
+  void finish_sheet(ConstPointer products, const Box& box, Index group, Index sheet,
                     const Operands& operands, std::byte* scratch) const {
     const Outlet& outlet = scheme_.outlet;
     const Range columns = scheme_.columns_of(sheet);
     const Index first = group * scheme_.conv.group_out + columns.begin;
     const Patch patch{box.samples, box.axes, {first, first + columns.size()}};
-    const Placed<float> y = outlet.target(patch, operands, {result_.in(scratch), result_pitches_});
-    const Placed<const float> residual = outlet.residual(patch, operands);
+    const Placed y = outlet.target(patch, operands, {result_.in(scratch), result_pitches_});
+    const ConstPlaced residual = outlet.side(patch, operands);
     // A tile that has to be computed again must still find its residual.
     const bool overwrites_residual = outlet.in_place() && operands.residual == operands.output;
 
@@ -138,12 +137,12 @@ class Winograd final : public Routine {
       tile.products += products_.tile_pitch();
     });
     if (!outlet.in_place()) {
-      outlet.drain(scheme_.backend.simd(), y.data, y.pitches, patch, operands);
+      outlet.drain(y, patch, operands);
     }
   }
 
   // The transforms spread a NaN or an infinity over its whole tile. Direct sums keep it in its window.
-  void repair(Box box, Index group, Index sheet, const Placed<float>& y, Operands operands,
+  void repair(Box box, Index group, Index sheet, const Placed& y, Operands operands,
               std::byte* scratch) const {
     const Range panels = scheme_.panels_of(sheet);
     const Index first = group * scheme_.panels.count();
@@ -164,8 +163,8 @@ class Winograd final : public Routine {
   PointProducts products_;
   OutputTransform output_;
   Pitches result_pitches_;
-  Slot<float> result_;
-  Slot<float> bias_;
+  Array result_;
+  Array bias_;
 };
 
 // The promise is 1e-5. The margin is for the scatter of single results around the expectation.
@@ -174,6 +173,9 @@ constexpr double kMostError = 7e-6;
 constexpr std::size_t kMostCandidates = 4;
 
 Offer offer_winograd(const Conv& conv, const Context& context) {
+  const Backend backend(conv, context);
+  if (backend.sums() != DType::f32) return Offer::refuse("it is accurate enough only for sums in f32");
+  if (has_scaled_weights(conv)) return Offer::refuse("it would widen the 8-bit weights");
   const std::array options = {splits_of(conv.axes[0]), splits_of(conv.axes[1]),
                               splits_of(conv.axes[2])};
   const std::size_t combinations = options[0].size() * options[1].size() * options[2].size();
@@ -185,14 +187,14 @@ Offer offer_winograd(const Conv& conv, const Context& context) {
   };
   std::vector<Costed> best;
   const std::size_t most = tune("CANDS", kMostCandidates);
-  WinogradScheme scheme(conv, Backend(context.target));
+  WinogradScheme scheme(conv, backend);
   // From the largest tiles down, since those set the tightest bound. The last has no transform.
   for (std::size_t i = combinations - 1; i > 0; --i) {
     scheme.splits = {options[0][i / options[2].size() / options[1].size()],
                      options[1][i / options[2].size() % options[1].size()],
                      options[2][i % options[2].size()]};
     if (!scheme.fits() || scheme.expected_error() > kMostError * tune("ERR", 1)) continue;
-    const double weights = 1.0 * conv.groups * scheme.terms() * scheme.panels.total_width();
+    const double weights = 1.0 * sizeof(float) * conv.groups * scheme.terms() * scheme.panels.total_width();
     const auto total = [&](double cycles) { return with_weights(context, cycles, weights, 3); };
     if (best.size() == most && total(scheme.least_cycles()) >= best.back().cycles) continue;
     const Costed costed{scheme.splits, total(scheme.cycles())};

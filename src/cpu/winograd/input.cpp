@@ -7,8 +7,8 @@ InputTransform::InputTransform(const WinogradScheme& scheme, const BoxShape& sha
       inlet_(scheme.gathering(shape)),
       tile_pitch_(scheme.tile_pitch()),
       point_pitch_(odd_pitch(scheme.tiles(shape) * tile_pitch_)),
-      window_(scratch.reserve<float>(inlet_.pitches().floats)),
-      result_(scratch.reserve<float>(scheme.points() * point_pitch_)) {
+      window_(scratch.reserve(DType::f32, inlet_.pitches().elements)),
+      result_(scratch.reserve(DType::f32, scheme.points() * point_pitch_)) {
   for (int a = 0; a < kAxes; ++a) {
     const Split& split = scheme.splits[a];
     const TransformSpec spec{split.matrices().input};
@@ -16,12 +16,12 @@ InputTransform::InputTransform(const WinogradScheme& scheme, const BoxShape& sha
     kernels_.push_back(last || split.transforms() ? scheme.backend.kernel(spec)
                                                   : scheme.backend.portable(spec));
     if (!last && split.transforms()) {
-      halfway_[a] = scratch.reserve<float>(split.points() * inlet_.pitches().cell[a]);
+      halfway_[a] = scratch.reserve(DType::f32, split.points() * inlet_.pitches().cell[a]);
     }
   }
 }
 
-const float* InputTransform::run(const void* x, const Box& box, Index group,
+ConstPointer InputTransform::run(const void* x, const Box& box, Index group,
                                  std::byte* scratch) const {
   const Conv& conv = scheme_.conv;
   Pass pass{scratch, {}, 0};
@@ -40,7 +40,7 @@ const float* InputTransform::run(const void* x, const Box& box, Index group,
     const Index first = group * conv.group_in + c;
     pass.vectors = ceil_div(count, scheme_.backend.lanes());
     // Later blocks find the padding where the first has left it.
-    const float* window = inlet_.open(scheme_.backend.simd(), conv, x,
+    ConstPointer window = inlet_.open(scheme_.backend.simd(), conv, x,
                                       {whole_tiles, {first, first + count}, taps, c == 0},
                                       window_.in(scratch));
     for (Index n = 0; n < box.samples.size(); ++n) {
@@ -51,14 +51,14 @@ const float* InputTransform::run(const void* x, const Box& box, Index group,
   return result_.in(scratch);
 }
 
-void InputTransform::along(int a, const Pass& pass, const float* from, float* to) const {
+void InputTransform::along(int a, const Pass& pass, ConstPointer from, Pointer to) const {
   const Split& split = scheme_.splits[a];
   const Index cell = inlet_.pitches().cell[a];
   const Index tile_step = split.outputs * inlet_.output_pitch(a);
 
   if (a + 1 == kAxes) {
-    TransformCall call{.from = {nullptr, cell, tile_step},
-                       .to = {nullptr, point_pitch_, tile_pitch_},
+    TransformCall call{.from = {{}, cell, tile_step},
+                       .to = {{}, point_pitch_, tile_pitch_},
                        .vectors = pass.vectors,
                        .repeats = pass.tiles[a]};
     for (Index piece = 0; piece < split.pieces; ++piece) {
@@ -79,14 +79,14 @@ void InputTransform::along(int a, const Pass& pass, const float* from, float* to
     to_point *= scheme_.splits[later].points();
   }
   const Index used = inlet_.cells(a + 1).size() * inlet_.pitches().cell[a + 1];
-  TransformCall call{.from = {nullptr, cell},
+  TransformCall call{.from = {{}, cell},
                      .to = {halfway_[a].in(pass.scratch), cell},
                      .vectors = ceil_div(used, scheme_.backend.lanes())};
   for (Index tile = 0; tile < pass.tiles[a]; ++tile) {
     for (Index piece = 0; piece < split.pieces; ++piece) {
       call.from.data = from + tile * tile_step + inlet_.tap_offset(a, split.first_tap(piece));
       if (split.transforms()) kernels_[a](call);
-      const float* points = split.transforms() ? call.to.data : call.from.data;
+      const ConstPointer points = split.transforms() ? ConstPointer(call.to.data) : call.from.data;
       for (Index point = 0; point < split.points(); ++point) {
         along(a + 1, pass, points + point * cell,
               to + tile * to_tile + piece * to_piece + point * to_point);

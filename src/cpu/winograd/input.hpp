@@ -16,7 +16,7 @@ class InputTransform {
   // From one point to the next, in the result.
   Index point_pitch() const { return point_pitch_; }
 
-  const float* run(const void* x, const Box& box, Index group, std::byte* scratch) const;
+  ConstPointer run(const void* x, const Box& box, Index group, std::byte* scratch) const;
 
  private:
   struct Pass {
@@ -25,16 +25,16 @@ class InputTransform {
     Index vectors;
   };
 
-  void along(int a, const Pass& pass, const float* from, float* to) const;
+  void along(int a, const Pass& pass, ConstPointer from, Pointer to) const;
 
   const WinogradScheme& scheme_;
   Inlet inlet_;
   Index tile_pitch_;
   Index point_pitch_;
   std::vector<Kernel<TransformSpec>> kernels_;
-  Slot<float> window_;
-  std::array<Slot<float>, kAxes - 1> halfway_;
-  Slot<float> result_;
+  Array window_;
+  std::array<Array, kAxes - 1> halfway_;
+  Array result_;
 };
 
 }  // namespace faltung::detail

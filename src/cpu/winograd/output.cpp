@@ -3,12 +3,12 @@
 namespace faltung::detail {
 
 OutputTransform::OutputTransform(const WinogradScheme& scheme, Arena& scratch)
-    : scheme_(scheme), width_(scheme.widest_sheet()), discarded_(scratch.reserve<float>(width_)) {
+    : scheme_(scheme), width_(scheme.widest_sheet()), discarded_(scratch.reserve(DType::f32, width_)) {
   const Backend& backend = scheme.backend;
   for (int a = 0; a + 1 < kAxes; ++a) {
     const TransformSpec spec{scheme.splits[a].matrices().output};
     kernels_.push_back(scheme.splits[a].transforms() ? backend.kernel(spec) : backend.portable(spec));
-    halfway_[a] = scratch.reserve<float>(scheme.points() * width_);
+    halfway_[a] = scratch.reserve(DType::f32, scheme.points() * width_);
   }
   const int lanes = backend.lanes();
   for (const int count : {lanes, static_cast<int>((scheme.conv.group_out - 1) % lanes + 1)}) {
@@ -33,7 +33,7 @@ bool OutputTransform::run(const Tile& tile, std::byte* scratch) const {
 
   // Points, or what has become of them, and the pitch from one to the next.
   struct Points {
-    const float* data;
+    ConstPointer data;
     Index pitch;
   };
   // `inner` points follow each of the axis's own.
@@ -72,7 +72,7 @@ bool OutputTransform::run(const Tile& tile, std::byte* scratch) const {
 }
 
 bool OutputTransform::rehearse(Tile tile, std::byte* scratch) const {
-  tile.y = {discarded_.in(scratch), {.channel = 1}};
+  tile.y = {{discarded_.in(scratch).data, tile.y.data.type}, {.channel = 1}};
   return run(tile, scratch);
 }
 

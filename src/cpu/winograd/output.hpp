@@ -13,13 +13,13 @@ class OutputTransform {
   OutputTransform(const WinogradScheme& scheme, Arena& scratch);
 
   struct Tile {
-    const float* products;
+    ConstPointer products;
     Index point_pitch;
     Index3 outputs;  // that lie inside the output
     Index channels;
-    const float* bias;
-    Placed<float> y;
-    Placed<const float> residual;
+    ConstPointer bias;
+    Placed y;
+    ConstPlaced residual;
     Index joined_pitch = 0;  // of the products, from one row to the next, if it was joined
   };
 
@@ -40,8 +40,8 @@ class OutputTransform {
   const WinogradScheme& scheme_;
   Index width_;
   std::vector<Kernel<TransformSpec>> kernels_;  // for each axis, then for a ragged last vector
-  std::array<Slot<float>, kAxes - 1> halfway_;
-  Slot<float> discarded_;
+  std::array<Array, kAxes - 1> halfway_;
+  Array discarded_;
 };
 
 }  // namespace faltung::detail

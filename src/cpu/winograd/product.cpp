@@ -1,5 +1,9 @@
 #include "cpu/winograd/product.hpp"
 
+#include <utility>
+
+#include "cpu/blocks/weights.hpp"
+
 namespace faltung::detail {
 namespace {
 
@@ -20,8 +24,8 @@ PointProducts::PointProducts(const WinogradScheme& scheme, const BoxShape& shape
       kernels_(scheme.backend, scheme.panels, {.finish = scheme.outlet.finish()}),
       tile_pitch_(scheme.widest_sheet()),
       point_pitch_(odd_pitch(scheme.tiles(shape) * tile_pitch_)),
-      result_(scratch.reserve<float>(scheme.points() * point_pitch_)),
-      weights_(packed.reserve<float>(sheet_offset(scheme.conv.groups, 0))) {
+      result_(scratch.reserve(DType::f32, scheme.points() * point_pitch_)),
+      weights_(packed.reserve(DType::f32, sheet_offset(scheme.conv.groups, 0))) {
   const auto& [d, h, w] = scheme.splits;
   Index terms = 0;
   for_each_index(Index3{d.points(), h.points(), w.points()}, [&](const Index3& point) {
@@ -70,14 +74,14 @@ Index PointProducts::sheet_offset(Index group, Index sheet) const {
   return (group * scheme_.panels.total_width() + scheme_.columns_of(sheet).begin) * scheme_.terms();
 }
 
-const float* PointProducts::run(const Tiles& tiles, Index group, Index sheet,
+ConstPointer PointProducts::run(const Tiles& tiles, Index group, Index sheet,
                                 const std::byte* packed, std::byte* scratch) const {
   const Range panels = scheme_.panels_of(sheet);
   TileCall call{.a = tiles.data,
                 .b = weights_.in(packed) + sheet_offset(group, sheet),
                 .rows = rows_.data(),
                 .row_count = tiles.count};
-  float* sums = result_.in(scratch);
+  Pointer sums = result_.in(scratch);
   for (const Point& point : points_) {
     call.start = TileStart::zero;
     for (const std::vector<TileSegment>& segments : point.sum->chains) {
@@ -87,8 +91,8 @@ const float* PointProducts::run(const Tiles& tiles, Index group, Index sheet,
       call.sums = sums;
       for (Index panel = panels.begin; panel < panels.end; ++panel) {
         const Index width = scheme_.panels.width(panel);
-        const float* next = call.b + terms * width;
-        spread_prefetch(call, kernels_[panel].spec(), tiles.count, terms, next,
+        ConstPointer next = call.b + terms * width;
+        spread_prefetch(call, kernels_[panel].spec(), tiles.count, terms, next.data,
                         terms * width * sizeof(float));
         kernels_[panel](call);
         call.b = next;
@@ -120,7 +124,7 @@ void PointProducts::pack(const Filter& filter, std::byte* packed, Team& team) co
       for (Index c = 0; c < channels; c += packing_channels()) {
         const Block block{
             part / panels, part % panels, piece, {c, std::min(c + packing_channels(), channels)}};
-        place_points(transform_taps(filter, block, reinterpret_cast<float*>(scratch)), block,
+        place_points(transform_taps(filter, block, {scratch, DType::f32}), block,
                      weights_.in(packed));
       }
     });
@@ -128,8 +132,8 @@ void PointProducts::pack(const Filter& filter, std::byte* packed, Team& team) co
 }
 
 // Returns the block as [point][channel][width].
-const float* PointProducts::transform_taps(const Filter& filter, const Block& block,
-                                           float* scratch) const {
+ConstPointer PointProducts::transform_taps(const Filter& filter, const Block& block,
+                                           Pointer scratch) const {
   const Range columns = scheme_.panels.columns(block.panel);
   const Index width = scheme_.panels.width(block.panel);
   const Index cell = block.channels.size() * width;
@@ -145,11 +149,11 @@ const float* PointProducts::transform_taps(const Filter& filter, const Block& bl
     taps[a] = {std::min(split.taps, left), filter.tap[a] * split.strands, floats};
     floats *= split.taps;
   }
-  float* from = scratch;
-  float* to = scratch + scheme_.points() * cell;
-  std::fill_n(from, floats, 0.0F);
+  Pointer from = scratch;
+  Pointer to = scratch + scheme_.points() * cell;
+  clear(from, floats);
   const Index offset = filter.offset(block.group, columns.begin, block.channels.begin, first);
-  copy_strided(simd.copy, static_cast<const float*>(filter.data) + offset, from,
+  WeightReader(scheme_.backend, scheme_.conv, filter).copy(offset, from,
                {taps[0], taps[1], taps[2], {block.channels.size(), filter.in, width},
                 {columns.size(), filter.out, 1}});
 
@@ -160,7 +164,7 @@ const float* PointProducts::transform_taps(const Filter& filter, const Block& bl
     const Index run = taps[a].to;
     TransformCall call{.from = {from, run, split.taps * run},
                        .to = {to, run, split.points() * run},
-                       .vectors = run / simd.lanes,
+                       .vectors = run / scheme_.backend.lanes(),
                        .repeats = repeats};
     simd.transform(call, {split.matrices().filter});
     repeats *= split.points();
@@ -169,7 +173,7 @@ const float* PointProducts::transform_taps(const Filter& filter, const Block& bl
   return from;
 }
 
-void PointProducts::place_points(const float* points, const Block& block, float* weights) const {
+void PointProducts::place_points(ConstPointer points, const Block& block, Pointer weights) const {
   const Index sheet = block.panel / scheme_.sheet_panels;
   const Index sheet_width = scheme_.width_of(sheet);
   const Index width = scheme_.panels.width(block.panel);
@@ -177,15 +181,15 @@ void PointProducts::place_points(const float* points, const Block& block, float*
   weights += sheet_offset(block.group, sheet);
 
   for (const auto& [sum, terms_before] : points_) {
-    const float* from = std::exchange(points, points + block.channels.size() * width);
+    ConstPointer from = std::exchange(points, points + block.channels.size() * width);
     if (!std::ranges::equal(block.piece, sum->pieces, std::less())) continue;
     Index term = flatten(block.piece, sum->pieces) * scheme_.conv.group_in + block.channels.begin;
     for (const Index end = term + block.channels.size(); term < end;) {
       const Index begin = term / sum->chain * sum->chain;
       const Range chain{begin, std::min(begin + sum->chain, sum->terms)};
       const Index count = std::min(end, chain.end) - term;
-      std::copy_n(from, count * width,
-                  weights + (terms_before + chain.begin) * sheet_width + column * chain.size() +
+      std::copy_n(from.as<float>(), count * width,
+                  weights.as<float>() + (terms_before + chain.begin) * sheet_width + column * chain.size() +
                       (term - chain.begin) * width);
       from += count * width;
       term += count;

@@ -22,11 +22,11 @@ class PointProducts {
   void pack(const Filter& filter, std::byte* packed, Team& team) const;
 
   struct Tiles {
-    const float* data;
+    ConstPointer data;
     Index point_pitch;
     Index count;
   };
-  const float* run(const Tiles& tiles, Index group, Index sheet, const std::byte* packed,
+  ConstPointer run(const Tiles& tiles, Index group, Index sheet, const std::byte* packed,
                    std::byte* scratch) const;
 
  private:
@@ -53,8 +53,8 @@ class PointProducts {
     Range channels;
   };
   Index packing_channels() const;
-  const float* transform_taps(const Filter& filter, const Block& block, float* scratch) const;
-  void place_points(const float* points, const Block& block, float* weights) const;
+  ConstPointer transform_taps(const Filter& filter, const Block& block, Pointer scratch) const;
+  void place_points(ConstPointer points, const Block& block, Pointer weights) const;
 
   const WinogradScheme& scheme_;
   PanelKernels kernels_;
@@ -63,8 +63,8 @@ class PointProducts {
   std::vector<TileRow> rows_;
   Index tile_pitch_;
   Index point_pitch_;
-  Slot<float> result_;
-  Slot<float> weights_;
+  Array result_;
+  Array weights_;
 };
 
 }  // namespace faltung::detail

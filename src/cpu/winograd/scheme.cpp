@@ -24,7 +24,7 @@ WinogradScheme::WinogradScheme(const Conv& problem, const Backend& processor)
     : conv(problem),
       backend(processor),
       panels(backend, conv.group_out),
-      outlet(conv, Along::channels),
+      outlet(backend, conv, Along::channels),
       sheet_panels(ceil_div(tune("SHEET", 2) * kLineFloats, panels.width(0))),
       sheets(ceil_div(panels.count(), sheet_panels)),
       block(std::min(conv.group_in, tune("BLOCK", 2) * kLineFloats)),
@@ -155,11 +155,11 @@ TaskCost WinogradScheme::estimate(const BoxShape& shape) const {
   const double input = count * input_cycles() +
                        blocks * inlet.cycles(conv, Along::channels, shape.samples, block, lanes);
   const Index channels = conv.group_out / sheets;
-  const double output = count * output_cycles() + outlet.cycles(shape, channels, lanes) +
+  const double output = count * output_cycles() + outlet.cycles(shape, channels) +
                         (outlet.in_place() ? shape.positions() * channels * cost::kFromL3 : 0);
 
   // Every task reads all the weights of its sheets, and every sheet reads the transformed input.
-  const double bytes = count * tile_bytes() + 2.0 * inlet.pitches().floats * sizeof(float);
+  const double bytes = count * tile_bytes() + 2.0 * inlet.pitches().elements * sizeof(float);
   const double weights = 1.0 * terms() * panels.total_width() / sheets * shape.parts;
   const double weight_bytes = weights * sizeof(float);
   const double spilled = std::clamp((bytes + std::min(weight_bytes, bytes)) / target.l2_bytes - 1, 0.0, 1.0);

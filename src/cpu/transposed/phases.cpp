@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "core/message.hpp"
+#include "cpu/blocks/cost.hpp"
 #include "cpu/blocks/padding.hpp"
 #include "cpu/blocks/scratch.hpp"
 #include "cpu/solvers/solvers.hpp"
@@ -14,8 +15,6 @@ namespace {
 
 // Each phase is planned and run on its own. Longer strides are left to the product and col2im.
 constexpr double kMostPhases = 64;
-// Waking the team and waiting for its last task, for each phase.
-constexpr double kPhaseCycles = 6000;
 
 // The taps that reach input `phase` of `axis`, and every stride-th after it; the last of them first.
 Stretch taps_of(const Axis& axis, Index phase) {
@@ -183,7 +182,7 @@ Offer offer_phases(const Conv& conv, const Context& context) {
     Offer offer = context.plan(phase.conv());
     if (offer.candidates.empty()) return Offer::refuse(concat("for one phase, ", offer.refusal));
     const Candidate& candidate = candidates.emplace_back(std::move(offer.candidates.front()));
-    whole.cycles += candidate.cycles + kPhaseCycles;
+    whole.cycles += candidate.cycles + cost::kRound;
     // The plan goes by the name of its largest part, but Winograd's looser accuracy must show.
     if (candidate.family == Algorithm::winograd ||
         (candidate.cycles > heaviest && whole.family != Algorithm::winograd)) {

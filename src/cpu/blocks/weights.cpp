@@ -1,0 +1,183 @@
+#include "cpu/blocks/weights.hpp"
+
+#include <cstdint>
+
+#include "core/element.hpp"
+#include "core/message.hpp"
+#include "core/names.hpp"
+#include "cpu/blocks/padding.hpp"
+
+namespace faltung::detail {
+namespace {
+
+double value_of(const ChannelValues& values, Index channel, double if_absent) {
+  if (values.data == nullptr) return if_absent;
+  return load_element(values.data, values.type, channel * values.stride);
+}
+
+// Calls visit(weight less its zero point) for the integer weights of one output channel.
+template <class Visit>
+void for_each_weight(const Conv& conv, const Filter& filter, Index channel, Visit visit) {
+  const auto* bytes = static_cast<const std::uint8_t*>(filter.data);
+  const int sign = filter.type == DType::s8 ? 0x80 : 0;
+  const int zero = static_cast<int>(value_of(filter.zero_point, channel, 0)) + sign;
+  const auto& [d, h, w] = conv.axes;
+  for_each_index(Index3{d.kernel, h.kernel, w.kernel}, [&](const Index3& tap) {
+    const std::uint8_t* first =
+        bytes + filter.offset(channel / conv.group_out, channel % conv.group_out, 0, tap);
+    for (Index c = 0; c < conv.group_in; ++c) visit((first[c * filter.in] ^ sign) - zero);
+  });
+}
+
+template <class Sum, class Change>
+void change_each(const WeightMatrix& matrix, Index channel, Change change) {
+  Sum* weights = matrix.data.as<Sum>() + (channel - matrix.channels.begin) * matrix.channel_pitch;
+  for (Index t = 0; t < matrix.terms; ++t) {
+    weights[t * matrix.term_pitch] = static_cast<Sum>(change(weights[t * matrix.term_pitch]));
+  }
+}
+
+// Word i of `to` takes kBits bits from row[i] of each of the rows, the first lowest.
+template <int kBits, int kFrom, int... kRows>
+void join(const std::uint32_t* rows, Index width, std::uint32_t* to) {
+  constexpr std::uint32_t kMask = (1U << kBits) - 1;
+  for (Index i = 0; i < width; ++i) {
+    std::uint32_t word = 0;
+    ((word = word >> kBits | (rows[kRows * width + i] >> kFrom & kMask) << (32 - kBits)), ...);
+    to[i] = word;
+  }
+}
+
+}  // namespace
+
+bool has_scaled_weights(const Conv& conv) {
+  return is_integer(conv.w_type) && !is_integer(conv.x.type);
+}
+
+std::string describe_types(const Conv& conv) {
+  return concat(name_of(conv.x.type), " ", name_of(conv.y.type), " ",
+                name_of(conv.compute.value_or(conv.w_type)), " ", conv.quantization.x_zero_point);
+}
+
+void WeightReader::copy(Index first, Pointer to, std::initializer_list<Loop> loops) const {
+  // Both short floats hold every integer weight.
+  const std::optional<DType> via = is_integer(filter_.type) ? std::nullopt : conv_.compute;
+  copy_strided({backend_.simd(), via}, ConstPointer(filter_.data, filter_.type) + first, to, loops);
+}
+
+void WeightReader::settle(const WeightMatrix& matrix) const {
+  if (!is_integer(filter_.type)) return;
+  const bool halved = backend_.arithmetic() == Arithmetic::s32 && backend_.generates_code();
+  for (Index k = matrix.channels.begin; k < matrix.channels.end; ++k) {
+    const double zero = value_of(filter_.zero_point, k, 0);
+    const double scale = value_of(filter_.scale, k, 1);
+    const auto scaled = [&](double w) { return (w - zero) * scale; };
+    if (matrix.data.type == DType::f32) {
+      change_each<float>(matrix, k, scaled);
+    } else if (matrix.data.type == DType::f64) {
+      change_each<double>(matrix, k, scaled);
+    } else if (zero != 0 || halved) {
+      change_each<std::int32_t>(matrix, k, [whole = static_cast<int>(zero), halved](int w) {
+        return halved ? (w - whole) & 0xffff : w - whole;
+      });
+    }
+  }
+}
+
+void WeightReader::read_step(const Step& step, const WeightMatrix& matrix, Index tap_terms) const {
+  const auto& [d, h, w] = step.taps;
+  const Index tap = tap_terms * matrix.term_pitch;
+  const Index channel = matrix.channels.begin;
+  copy(filter_.offset(channel / conv_.group_out, channel % conv_.group_out, step.channels.begin,
+                      {d.begin, h.begin, w.begin}),
+       matrix.data,
+       {{d.size(), filter_.tap[0], h.size() * w.size() * tap},
+        {h.size(), filter_.tap[1], w.size() * tap},
+        {w.size(), filter_.tap[2], tap},
+        {step.channels.size(), filter_.in, matrix.term_pitch},
+        {matrix.channels.size(), filter_.out, matrix.channel_pitch}});
+  if (matrix.data.type == DType::s8) return;
+  // Terms that only fill a word stay zero.
+  const Index runs = tap_terms > step.channels.size() ? step.tap_count() : 1;
+  WeightMatrix run = matrix;
+  run.terms = step.terms() / runs;
+  for (Index i = 0; i < runs; ++i, run.data += tap) settle(run);
+}
+
+Index WeightReader::sum_of_weights(Index channel) const {
+  Index sum = 0;
+  for_each_weight(conv_, filter_, channel, [&](int weight) { sum += weight; });
+  return sum;
+}
+
+void WeightReader::read_biases(Range channels, Pointer to, Index copies) const {
+  const ChannelValues& bias = filter_.bias;
+  if (bias.data == nullptr) {
+    clear(to, channels.size() * copies);
+  } else {
+    copy_strided({backend_.simd()}, ConstPointer(bias.data, bias.type) + channels.begin * bias.stride,
+                 to, {{copies, 0, 1}, {channels.size(), bias.stride, copies}});
+  }
+  // Integer kernels multiply x as it is stored, so its zero point comes off the bias.
+  const bool shifted = conv_.x.type == DType::s8 && factor_type(backend_.arithmetic()) == DType::u8;
+  const Index zero = conv_.quantization.x_zero_point + (shifted ? 128 : 0);
+  for (Index k = 0; k < channels.size() && zero != 0; ++k) {
+    const auto excess = static_cast<std::uint32_t>(zero * sum_of_weights(channels.begin + k));
+    for (Index i = 0; i < copies; ++i) to.as<std::uint32_t>()[k * copies + i] -= excess;
+  }
+}
+
+WeightShelf::WeightShelf(const Backend& backend, const Conv& conv, const Sizes& sizes,
+                         Arena& packed, Arena& scratch)
+    : kernels_(backend.on_sums()),
+      channels_(has_scaled_weights(conv) ? conv.out_channels() : 0),
+      words_(packed.reserve(channels_ > 0 ? DType::s8 : backend.sums(), sizes.words)),
+      zero_points_(packed.reserve(backend.sums(), channels_)),
+      scales_(packed.reserve(backend.sums(), channels_)),
+      expanded_(scratch.reserve(backend.sums(), channels_ > 0 ? sizes.largest_block : 0)) {}
+
+void WeightShelf::pack_scales(const Filter& filter, std::byte* packed) const {
+  // Lanes beyond the last channel read on into the spare cache line.
+  for (Index k = 0; channels_ > 0 && k < channels_ + kernels_.lanes; ++k) {
+    const Index channel = std::min(k, channels_ - 1);
+    const DType type = scales_.type;
+    store_element(zero_points_.in(packed).data, type, k, value_of(filter.zero_point, channel, 0));
+    store_element(scales_.in(packed).data, type, k, value_of(filter.scale, channel, 1));
+  }
+}
+
+ConstPointer WeightShelf::open(const Block& block, const std::byte* packed,
+                               std::byte* scratch) const {
+  const ConstPointer stored = in(packed) + block.offset;
+  if (channels_ == 0) return stored;
+  kernels_.dequantize({stored, expanded_.in(scratch), block.rows, block.columns,
+                       block.channels_in_rows, zero_points_.in(packed) + block.channel,
+                       scales_.in(packed) + block.channel});
+  return expanded_.in(scratch);
+}
+
+void join_words(Arithmetic arithmetic, ConstPointer rows, Index words, Index width, Pointer to) {
+  for (Index w = 0; w < words; ++w) {
+    const auto* from = rows.as<std::uint32_t>() + w * word_factors(arithmetic) * width;
+    auto* word = to.as<std::uint32_t>() + w * weight_words(arithmetic) * width;
+    if (arithmetic == Arithmetic::bf16_pairs) {
+      join<16, 16, 0, 1>(from, width, word);
+    } else if (arithmetic == Arithmetic::byte_quads) {
+      join<8, 0, 0, 1, 2, 3>(from, width, word);
+    } else {
+      join<16, 0, 0, 2>(from, width, word);
+      join<16, 0, 1, 3>(from, width, word + width);
+    }
+  }
+}
+
+bool weights_fit_bytes(const Conv& conv, const Filter& filter) {
+  bool fit = true;
+  for (Index k = 0; k < conv.out_channels() && fit; ++k) {
+    if (value_of(filter.zero_point, k, 0) == (filter.type == DType::s8 ? 0 : 128)) continue;
+    for_each_weight(conv, filter, k, [&](int w) { fit = fit && w == static_cast<std::int8_t>(w); });
+  }
+  return fit;
+}
+
+}  // namespace faltung::detail

@@ -1,0 +1,66 @@
+// How kernels multiply. A word is what one lane takes from each operand for one multiply-add. It is
+// as large as a sum, and may hold the factors of several input channels.
+#pragma once
+
+#include <compare>
+
+#include "faltung/options.hpp"
+#include "faltung/view.hpp"
+
+namespace faltung::detail {
+
+enum class Arithmetic {
+  f32,
+  f64,
+  s32,  // factors of nine bits; generated code needs the upper half of each weight to be zero
+  // The rest is for the generated tile kernel alone.
+  bf16_pairs,
+  byte_quads,   // four u8 inputs by four s8 weights
+  split_quads,  // the same inputs by weights of 16 bits: a word for the even ones, one for the odd
+};
+
+constexpr DType sum_type(Arithmetic arithmetic) {
+  switch (arithmetic) {
+    case Arithmetic::f32:
+    case Arithmetic::bf16_pairs: return DType::f32;
+    case Arithmetic::f64: return DType::f64;
+    default: return DType::s32;
+  }
+}
+
+// Of the inputs, as kernels read them.
+constexpr DType factor_type(Arithmetic arithmetic) {
+  switch (arithmetic) {
+    case Arithmetic::bf16_pairs: return DType::bf16;
+    case Arithmetic::byte_quads:
+    case Arithmetic::split_quads: return DType::u8;
+    default: return sum_type(arithmetic);
+  }
+}
+
+constexpr Index word_factors(Arithmetic arithmetic) {
+  return size_of(sum_type(arithmetic)) / size_of(factor_type(arithmetic));
+}
+
+// Words of weights for each word of inputs.
+constexpr Index weight_words(Arithmetic arithmetic) {
+  return arithmetic == Arithmetic::split_quads ? 2 : 1;
+}
+
+// All that a kernel depends on beside its spec.
+struct Dialect {
+  Isa isa = Isa::portable;
+  Arithmetic arithmetic = Arithmetic::f32;
+  bool vnni = false;
+  bool bf16 = false;  // may use the instructions for it, which flush subnormals
+
+  // Without VNNI, an integer product needs a register on its way to the sum.
+  constexpr int registers() const {
+    const bool adds_apart = isa != Isa::portable && sum_type(arithmetic) == DType::s32 && !vnni;
+    return (isa == Isa::avx512 ? 32 : 16) - (adds_apart ? 1 : 0);
+  }
+
+  auto operator<=>(const Dialect&) const = default;
+};
+
+}  // namespace faltung::detail

@@ -1,0 +1,54 @@
+#include "cpu/transposed/chunks.hpp"
+
+namespace faltung::detail {
+
+ChunkedAxis::ChunkedAxis(const Axis& axis, PaddingMode mode, Index count)
+    : axis_(axis), mode_(mode), outputs_(axis.output()) {
+  cells_ = reach();
+  end_ = cells_ - axis.pad_begin;
+  if (count == 1) return;
+  const Index reached = cells_;
+  halo_ = (axis.extent() - 1) / axis.stride;
+  outputs_ = ceil_div(ceil_div(reached, axis.stride), count);
+  cells_ = outputs_ * axis.stride;
+  count_ = ceil_div(reached, cells_);
+}
+
+Axis ChunkedAxis::inner() const {
+  Axis axis = axis_;
+  axis.size = cells_;
+  axis.pad_begin = halo_ * axis.stride;
+  axis.pad_end = reach() - cells_ - axis.pad_begin;
+  return axis;
+}
+
+Range ChunkedAxis::boxes() const {
+  return {floor_div(axis_.pad_begin, cells_), ceil_div(axis_.size + axis_.pad_begin, cells_)};
+}
+
+Index ChunkedAxis::next_source(Index box_number, Index chunk) const {
+  // Chunks that lie wholly within the input add only to their own boxes.
+  const Range plain{ceil_div(axis_.pad_begin, cells_), floor_div(axis_.size + axis_.pad_begin, cells_)};
+  for (; chunk < count_; ++chunk) {
+    if (plain.contains(chunk) && chunk != box_number) {
+      chunk = (chunk < box_number ? std::min(box_number, plain.end) : plain.end) - 1;
+      continue;
+    }
+    bool adds = false;
+    for_each_run(chunk, box(box_number), [&](Index, const Stretch&) { adds = true; });
+    if (adds) return chunk;
+  }
+  return count_;
+}
+
+// The cells of the run whose sources lie in the box.
+Range ChunkedAxis::within(const PaddingRun& run, Range box) {
+  if (!run.source) return {};
+  const Index first = *run.source;
+  if (run.step == 0) return {0, box.contains(first) ? run.count : 0};
+  const Range cells = run.step > 0 ? Range{box.begin - first, box.end - first}
+                                   : Range{first - box.end + 1, first - box.begin + 1};
+  return intersect(cells, {0, run.count});
+}
+
+}  // namespace faltung::detail
