@@ -15,6 +15,7 @@ target_sources(faltung PRIVATE
   blocks/strided.cpp
   blocks/weights.cpp
   columns/col2im.cpp
+  columns/convert.cpp
   columns/im2col.cpp
   columns/pack_weights.cpp
   columns/stage.cpp

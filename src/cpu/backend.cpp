@@ -1,6 +1,6 @@
 #include "cpu/backend.hpp"
 
-#include <unistd.h> // TEMP
+#include <unistd.h>  // TEMP
 #include <bit>
 #include <map>
 #include <mutex>
@@ -82,7 +82,12 @@ Kernel<Spec> Backend::kernel(const Spec& spec) const {
 #ifdef FALTUNG_JIT
   if (generates_code()) {
     auto code = code_for(spec, dialect_);
-    if (getenv("T_MAP")) { FILE* f = fopen(("/tmp/perf-" + std::to_string(getpid()) + ".map").c_str(), "a"); fprintf(f, "%lx %lx %s_%lx\n", (long)code->data(), code->size(), typeid(Spec).name() + 18, (long)code->data() >> 12 & 255); fclose(f); } // TEMP
+    if (getenv("T_MAP")) {
+      FILE* f = fopen(("/tmp/perf-" + std::to_string(getpid()) + ".map").c_str(), "a");
+      fprintf(f, "%lx %lx %s_%lx\n", (long)code->data(), code->size(), typeid(Spec).name() + 18,
+              (long)code->data() >> 12 & 255);
+      fclose(f);
+    }  // TEMP
     const auto entry = std::bit_cast<typename Kernel<Spec>::Entry>(code->data());
     return {spec, entry, std::move(code)};
   }

@@ -3,11 +3,13 @@
 #include "core/element.hpp"
 #include "core/overlap.hpp"
 #include "core/require.hpp"
+#include "cpu/columns/columns.hpp"
 #include "gpu/backend.hpp"
 #include "planner/arguments.hpp"
 #include "planner/plan_state.hpp"
 #include "planner/survey.hpp"
 #include "planner/venue.hpp"
+#include "runtime/machine.hpp"
 
 namespace faltung {
 namespace detail {
@@ -17,7 +19,9 @@ Placement check_floats(std::string_view name, const ConstView& view) {
   Placement placement = place(name, view.type, view.shape, view.strides);
   if (!view) reject(name, " is absent; it must be a view with a shape");
   if (is_integer(view.type)) reject(name, " has type ", name_of(view.type), "; it must be a float");
-  check_view(name, view, placement);
+  if (view.data == nullptr && !placement.bytes.empty()) {
+    reject(name, " is a null pointer; it must point at the values");
+  }
   return placement;
 }
 
@@ -45,19 +49,9 @@ void convert(const ConstView& from, const View& to, const Options& options, Stre
   }
   check_options(options);
   if (source.bytes.empty()) return;
-
-  Index count = 1;
-  for (const Index size : from.shape) count *= size;
-  for (Index i = 0; i < count; ++i) {
-    Index a = 0;
-    Index b = 0;
-    Index rest = i;
-    for (std::size_t d = from.shape.size(); d-- > 0; rest /= from.shape[d]) {
-      a += rest % from.shape[d] * source.strides[d];
-      b += rest % from.shape[d] * target.strides[d];
-    }
-    store_element(to.data, to.type, b, load_element(from.data, from.type, a));
-  }
+  // Like the reference, a conversion keeps subnormals.
+  columns::convert(source, from.data, target, to.data,
+                   {target_for(options.isa), team_for(options, Algorithm::reference)});
 }
 
 }  // namespace faltung

@@ -5,6 +5,7 @@ faltung_add_test(columns_test
   ../planner/allocations.cpp
   algebra_test.cpp
   conversion_test.cpp
+  convert_test.cpp
   reference_test.cpp
   specimen.cpp)
 target_link_libraries(columns_test PRIVATE faltung_test_support nlohmann_json::nlohmann_json)

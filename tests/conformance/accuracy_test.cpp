@@ -56,6 +56,8 @@ TEST_P(Accuracy, NanAndInfinityStayInTheirWindowAndGroup) {
       problem.pass = pass;
       check(problem, Data::non_finite);
     }
+    check(with_kind(problem, {Pass::forward, DType::bf16, DType::bf16, DType::bf16}),
+          Data::non_finite);
   }
   for (const Problem& problem : random_problems(test_seed() + 1, problem_count(0.25))) {
     check(problem, Data::non_finite);

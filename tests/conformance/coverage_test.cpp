@@ -34,7 +34,8 @@ testing::AssertionResult is_served(const Problem& problem, const Options& option
 
 TEST_P(CoverageOfAuto, TakesEveryValidProblem) {
   for (const Kind& kind : kinds()) {
-    std::vector<Problem> problems = random_problems(test_seed(), problem_count(kind == Kind{kind.pass} ? 3 : 0.2), kind);
+    std::vector<Problem> problems =
+        random_problems(test_seed(), problem_count(kind == Kind{kind.pass} ? 3 : 0.2), kind);
     for (const auto list : {typical_layers, odd_layers, large_layers, long_sums}) {
       for (const Problem& problem : list()) problems.push_back(with_kind(problem, kind));
     }

@@ -68,6 +68,35 @@ TEST_P(Results, EveryWidth) {
   }
 }
 
+// Each type has its own partial loads and stores, and its own number of channels in a word.
+TEST_P(Results, RaggedAndLongSumsInOtherTypes) {
+  using enum DType;
+  std::vector<Problem> problems = {Problem::parse("mb1_ic1605oc36_ih3kh1"),
+                                   Problem::parse("mb1_ic203oc20_ih4kh3ph1"),
+                                   Problem::parse("g20mb1_ic20oc20_ih9kh21ph10")};
+  for (Index size = 1; size <= 17; ++size) {
+    problems.push_back(Problem::conv({1, size, 2, size + 2}, {size + 16, size, 1, 3}));
+    problems.push_back(
+        Problem::conv({1, size, 3, 4}, {size, 1, 3, 3}, {.padding = 1, .groups = size}));
+  }
+  for (const Kind& kind : {Kind{Pass::forward, f64, f64, f64}, Kind{Pass::forward, f16, f16, f16},
+                           Kind{Pass::forward, bf16, bf16, bf16}, Kind{Pass::forward, f32, s8, f32},
+                           Kind{Pass::forward, u8, s8, s32}, Kind{Pass::forward, s8, s8, s8}}) {
+    for (const Problem& problem : problems) {
+      for (const Problem& placed : in_every_layout(with_kind(problem, kind))) check(placed);
+    }
+  }
+}
+
+TEST_P(Results, InputGradientsOfSeveralChunks) {
+  for (const char* text :
+       {"mb1_ic2oc1_ih700kh3ph1_iw600kw3pw1 padding_mode=reflect layout=channels_last",
+        "mb1_ic1oc2_iw700001kw5sw2pw40 padding_mode=circular activation=relu",
+        "mb3_ic3oc1_id50kd2sd3pd4 padding_mode=replicate", "mb1_ic1oc2_iw900000kw300sw200pw-700"}) {
+    check(with_kind(Problem::parse(text), {Pass::grad_input}));
+  }
+}
+
 TEST_P(Results, EveryPaddingMode) {
   using enum PaddingMode;
   for (Problem problem : typical_layers()) {

@@ -27,6 +27,7 @@ std::vector<Problem> typical_layers() {
       "mb2_ic3oc1_ih6kh3ph1_iw75kw5pw2",              // planar
       "mb2_ic12oc20_iw37kw3pw1",                      // one axis
       "g2mb2_ic8oc12_id3kd3pd1_ih4kh3ph1_iw7kw3pw1",  // three axes
+      "mb1_ic4oc8_ih5kh3ph1 padding_mode=reflect",
   });
 }
 

@@ -54,10 +54,8 @@ void draw_quantization(Random& random, const Problem& problem, Index channels, V
       scale = integer_sums ? random.uniform(0.005, 0.05) : random.pick({0.0625, 0.125, 0.25});
     }
   }
-  if (integer_sums) {
-    const Index count = random.pick({Index{0}, Index{1}, channels});
-    values.zero_point = draw_many(random, count, problem.w.type, Data::small_integers);
-  }
+  const Index count = random.pick({Index{0}, Index{0}, Index{1}, channels});
+  values.zero_point = draw_many(random, count, problem.w.type, Data::small_integers);
 }
 
 }  // namespace

@@ -12,7 +12,8 @@ namespace {
 // Calls copy(tensor offset, buffer offset, loops), with loops from the tensor to the buffer. A
 // blocked tensor takes up to three calls: for whole blocks, and for the channels on either side.
 template <class Copy>
-void for_each_nest(const Addressing& tensor, const Patch& patch, const Pitches& pitches, Copy copy) {
+void for_each_nest(const Addressing& tensor, const Patch& patch, const Pitches& pitches,
+                   Copy copy) {
   const auto& [samples, axes, channels] = patch;
   const auto along = [&](int a) {
     return Loop{axes[a].count, axes[a].step * tensor.space[a], pitches.cell[a]};
@@ -35,8 +36,7 @@ void for_each_nest(const Addressing& tensor, const Patch& patch, const Pitches& 
       }
       within.count = std::min(within.count, 4 - c % 4);
     }
-    copy(tensor.offset(samples.begin, c, {axes[0].first, axes[1].first, axes[2].first}),
-         to,
+    copy(tensor.offset(samples.begin, c, {axes[0].first, axes[1].first, axes[2].first}), to,
          std::array{Loop{samples.size(), tensor.batch, pitches.sample}, along(0), along(1),
                     along(2), blocks, within});
     c += blocks.count * within.count;
@@ -57,18 +57,20 @@ Pitches Pitches::of_planes(Index samples, const Index3& cells, Index channels, i
   return {channels * channel, channel, {cells[1] * row, row, 1}, samples * channels * channel};
 }
 
-void read_patch(const Transfer& how, const void* tensor, const Addressing& addressing, const Patch& patch,
-                Pointer buffer, const Pitches& pitches) {
+void read_patch(const Transfer& how, const void* tensor, const Addressing& addressing,
+                const Patch& patch, Pointer buffer, const Pitches& pitches) {
   for_each_nest(addressing, patch, pitches, [&](Index from, Index to, const auto& l) {
-    copy_strided(how, ConstPointer(tensor, addressing.type) + from, buffer + to, {l[0], l[1], l[2], l[3], l[4], l[5]});
+    copy_strided(how, ConstPointer(tensor, addressing.type) + from, buffer + to,
+                 {l[0], l[1], l[2], l[3], l[4], l[5]});
   });
 }
 
-void write_patch(const Transfer& how, ConstPointer buffer, const Pitches& pitches, const Patch& patch,
-                 void* tensor, const Addressing& addressing) {
+void write_patch(const Transfer& how, ConstPointer buffer, const Pitches& pitches,
+                 const Patch& patch, void* tensor, const Addressing& addressing) {
   for_each_nest(addressing, patch, pitches, [&](Index to, Index from, auto l) {
     for (Loop& loop : l) std::swap(loop.from, loop.to);
-    copy_strided(how, buffer + from, Pointer(tensor, addressing.type) + to, {l[0], l[1], l[2], l[3], l[4], l[5]});
+    copy_strided(how, buffer + from, Pointer(tensor, addressing.type) + to,
+                 {l[0], l[1], l[2], l[3], l[4], l[5]});
   });
 }
 
@@ -96,7 +98,9 @@ double copy_cycles(const Addressing& tensor, Along along, const CopySize& size, 
   const double streams = by_channel ? size.channels / run : size.channels;
   const double touched = std::min(pitch, by_channel ? run + kLineFloats : 1.0 * kLineFloats);
   const double traffic =
-      size.rows * streams * (size.width * touched * size_of(tensor.type) / sizeof(float) + cost::kRunFloats) * cost::kFromL3;
+      size.rows * streams *
+      (size.width * touched * size_of(tensor.type) / sizeof(float) + cost::kRunFloats) *
+      cost::kFromL3;
   return cost::kCopy + size.rows * cost::kRow * (by_channel ? 1 : size.channels) +
          cost::overlapped(cells * size.channels / moved * cost::kStore, traffic);
 }

@@ -54,14 +54,15 @@ struct Patch {
 // The strides of a tensor from one position of `axes` to the next.
 inline Pitches pitches_of(const Addressing& tensor, const std::array<Stretch, kAxes>& axes) {
   const Index3& space = tensor.space;
-  return {tensor.batch, tensor.channel,
+  return {tensor.batch,
+          tensor.channel,
           {space[0] * axes[0].step, space[1] * axes[1].step, space[2] * axes[2].step}};
 }
 
-void read_patch(const Transfer& how, const void* tensor, const Addressing& addressing, const Patch& patch,
-                Pointer buffer, const Pitches& pitches);
-void write_patch(const Transfer& how, ConstPointer buffer, const Pitches& pitches, const Patch& patch,
-                 void* tensor, const Addressing& addressing);
+void read_patch(const Transfer& how, const void* tensor, const Addressing& addressing,
+                const Patch& patch, Pointer buffer, const Pitches& pitches);
+void write_patch(const Transfer& how, ConstPointer buffer, const Pitches& pitches,
+                 const Patch& patch, void* tensor, const Addressing& addressing);
 
 // Whether kernels can use the tensor where it lies, with vectors that way.
 bool is_contiguous(const Addressing& tensor, Along along);

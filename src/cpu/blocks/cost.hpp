@@ -1,5 +1,5 @@
-// The cost model's picture of one core, in cycles. The figures hold within about a third for the x86
-// cores since Haswell and Zen 2; they only have to rank candidates.
+// The cost model's picture of one core, in cycles. The figures hold within about a third for the
+// x86 cores since Haswell and Zen 2; they only have to rank candidates.
 #pragma once
 
 #include <algorithm>
@@ -13,10 +13,10 @@ inline constexpr double kLoad = 0.5;         // two ports
 inline constexpr double kStore = 1;
 inline constexpr double kLatency = 4;  // of a multiply-add
 
-inline constexpr double kCall = 40;   // entering a kernel, with its arguments
-inline constexpr double kCopy = 200;  // setting up a strided copy
-inline constexpr double kRow = 6;     // starting one row of it
-inline constexpr double kTask = 600;  // taking a task and finding its block
+inline constexpr double kCall = 40;     // entering a kernel, with its arguments
+inline constexpr double kCopy = 200;    // setting up a strided copy
+inline constexpr double kRow = 6;       // starting one row of it
+inline constexpr double kTask = 600;    // taking a task and finding its block
 inline constexpr double kRound = 6000;  // waking the team, and waiting for its last task
 
 inline constexpr Index kL1Ways = 8;

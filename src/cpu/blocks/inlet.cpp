@@ -120,7 +120,8 @@ ConstPointer Inlet::open(const Simd& simd, const Conv& conv, const void* x, cons
   for (int a = 0; a < kAxes; ++a) {
     first[a] = input_of(conv.axes[a], request.box.axes[a].first, request.taps[a].begin);
   }
-  return ConstPointer(x, conv.x.type) + conv.x.offset(request.box.samples.begin, request.channels.begin, first);
+  return ConstPointer(x, conv.x.type) +
+         conv.x.offset(request.box.samples.begin, request.channels.begin, first);
 }
 
 double Inlet::cycles(const Conv& conv, Along along, Index samples, Index channels,
@@ -129,7 +130,8 @@ double Inlet::cycles(const Conv& conv, Along along, Index samples, Index channel
   const auto within_input = [&](int a) {
     return std::min<double>(cells_[a].length, conv.axes[a].size);
   };
-  const double strands = static_cast<double>(cells_[0].strands) * cells_[1].strands * cells_[2].strands;
+  const double strands =
+      static_cast<double>(cells_[0].strands) * cells_[1].strands * cells_[2].strands;
   const CopySize size{.rows = samples * within_input(0) * within_input(1),
                       .width = within_input(2),
                       .channels = static_cast<double>(channels),

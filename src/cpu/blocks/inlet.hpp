@@ -7,9 +7,9 @@
 
 namespace faltung::detail {
 
-// The cells that hold, along one axis, the windows of some evenly spaced outputs. They form `strands`
-// stretches of the input, each beginning one tap after the last. Output i finds tap t in cell
-// i * output_step + tap_cell(t).
+// The cells that hold, along one axis, the windows of some evenly spaced outputs. They form
+// `strands` stretches of the input, each beginning one tap after the last. Output i finds tap t in
+// cell i * output_step + tap_cell(t).
 struct Cells {
   Index strands = 1;
   Index length = 1;  // of a strand

@@ -16,9 +16,11 @@ Index first_of(const Addressing& tensor, const Patch& patch) {
 CurveValues requantizing_curve(const Conv& conv) {
   const Quantization& q = conv.quantization;
   const bool clamps = conv.activation.kind != Activation::Kind::none;
-  const CurveValues real = clamps ? curve_values(conv.activation) : CurveValues{-HUGE_VAL, HUGE_VAL};
+  const CurveValues real =
+      clamps ? curve_values(conv.activation) : CurveValues{-HUGE_VAL, HUGE_VAL};
   const auto in_steps = [&](double bound) {
-    return round_to(conv.y.type, std::nearbyint(bound / q.y_scale) + q.y_zero_point) - q.y_zero_point;
+    return round_to(conv.y.type, std::nearbyint(bound / q.y_scale) + q.y_zero_point) -
+           q.y_zero_point;
   };
   return {in_steps(real.low), in_steps(real.high), q.y_zero_point};
 }
@@ -30,8 +32,9 @@ Outlet::Outlet(const Backend& backend, const Conv& conv, Along along, Kernels ke
       along_(along),
       y_(conv.y),
       residual_(conv.residual),
-      in_place_(kernels == Kernels::store && curve_of(conv.activation) && backend.converts(y_.type) &&
-                is_contiguous(y_, along) && (!residual_ || is_contiguous(*residual_, along))),
+      in_place_(kernels == Kernels::store && curve_of(conv.activation) &&
+                backend.converts(y_.type) && is_contiguous(y_, along) &&
+                (!residual_ || is_contiguous(*residual_, along))),
       finish_{.type = in_place_ ? y_.type : backend.sums()},
       curve_(conv.requantizes() ? requantizing_curve(conv) : curve_values(conv.activation)) {
   const std::optional<Finish::Curve> curve = curve_of(conv.activation);

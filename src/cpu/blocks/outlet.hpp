@@ -7,8 +7,8 @@
 namespace faltung::detail {
 
 // How whole sums become outputs. Kernels finish and store them themselves where their vectors lie
-// contiguous in the output and they know the activation. Otherwise they store into a buffer of sums, which
-// `drain` finishes and scatters while it is in the cache.
+// contiguous in the output and they know the activation. Otherwise they store into a buffer of
+// sums, which `drain` finishes and scatters while it is in the cache.
 class Outlet {
  public:
   // The most that kernels can do.
@@ -23,8 +23,7 @@ class Outlet {
   const CurveValues& curve() const { return curve_; }
 
   // Where kernels store `patch`, and where they find their side operand if they have one.
-  Placed target(const Patch& patch, const Operands& operands,
-                       const Placed& buffer) const;
+  Placed target(const Patch& patch, const Operands& operands, const Placed& buffer) const;
   ConstPlaced side(const Patch& patch, const Operands& operands) const;
   Pitches side_pitches(const std::array<Stretch, kAxes>& axes) const;
 

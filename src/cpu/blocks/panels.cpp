@@ -68,12 +68,13 @@ PanelKernels::PanelKernels(const Backend& backend, const Panels& panels, const T
       main_(make_kernel(backend, panels.spec(0), common)),
       tail_(make_kernel(backend, panels.spec(last_), common)) {}
 
-void spread_prefetch(TileCall& call, const TileSpec& spec, Index rows, Index terms, const void* next,
-                     Index bytes) {
+void spread_prefetch(TileCall& call, const TileSpec& spec, Index rows, Index terms,
+                     const void* next, Index bytes) {
   const Index turns = std::max<Index>(1, ceil_div(rows, spec.rows) * (terms / kTileUnroll));
   call.prefetch = next;
   call.prefetch_step =
-      std::min(ceil_div(bytes, turns), tile_prefetch_lines(Index{spec.columns} * call.sums.size) * kLineBytes);
+      std::min(ceil_div(bytes, turns),
+               tile_prefetch_lines(Index{spec.columns} * call.sums.size) * kLineBytes);
 }
 
 }  // namespace faltung::detail

@@ -60,7 +60,7 @@ class PanelKernels {
 
 // Has `call` fetch `bytes` at `next` in the course of `terms` terms for each of `rows` rows. It
 // must have its `sums`.
-void spread_prefetch(TileCall& call, const TileSpec& spec, Index rows, Index terms, const void* next,
-                     Index bytes);
+void spread_prefetch(TileCall& call, const TileSpec& spec, Index rows, Index terms,
+                     const void* next, Index bytes);
 
 }  // namespace faltung::detail

@@ -51,13 +51,14 @@ class Partition {
   Partition(const Space& space, Estimate estimate, Index cache_bytes, int threads);
 
   // One box of this shape.
-  explicit Partition(const BoxShape& shape) : space_{shape}, pieces_{1, 1, 1, 1, 1}, shape_(shape) {}
+  explicit Partition(const BoxShape& shape)
+      : space_{shape}, pieces_{1, 1, 1, 1, 1}, shape_(shape) {}
 
   Index tasks() const;
-  Box box(Index task) const;  // may have no positions
+  Box box(Index task) const;                        // may have no positions
   const BoxShape& shape() const { return shape_; }  // of the largest box
   double cycles() const { return cycles_; }         // of all tasks together
-  double time() const { return time_; }  // in cycles, with all threads
+  double time() const { return time_; }             // in cycles, with all threads
 
   std::string describe() const;
 

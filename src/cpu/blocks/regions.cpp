@@ -10,7 +10,8 @@ void for_each_run(const Axis& axis, const Stretch& stretch, bool skips_padding, 
   for (Index begin = 0; begin < stretch.count;) {
     const Range taps = valid_taps(axis, stretch.at(begin));
     Index end = begin + 1;
-    if (taps.size() == axis.kernel) end = std::min(interior(axis).end - stretch.first, stretch.count);
+    if (taps.size() == axis.kernel)
+      end = std::min(interior(axis).end - stretch.first, stretch.count);
     while (end < stretch.count && valid_taps(axis, stretch.at(end)) == taps) ++end;
     visit(Range{begin, end}, taps);
     begin = end;
@@ -74,7 +75,8 @@ Index Regions::set_step(const Step& step) {
       for (Index h = taps[1].begin; h < taps[1].end; ++h) {
         const Index line = (d * step.taps[1].size() + h) * step.taps[2].size();
         for (Index w = taps[2].begin; w < taps[2].end; ++w) {
-          const Index a = inlet_.tap_offset(0, d) + inlet_.tap_offset(1, h) + inlet_.tap_offset(2, w);
+          const Index a =
+              inlet_.tap_offset(0, d) + inlet_.tap_offset(1, h) + inlet_.tap_offset(2, w);
           // Neighbouring pixels often follow each other in memory, and then make one longer run.
           if (w > taps[2].begin && next[-1].a + next[-1].depth * a_step_ == a) {
             next[-1].depth += depth;

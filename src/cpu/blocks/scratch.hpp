@@ -10,8 +10,8 @@ namespace faltung::detail {
 inline constexpr Index kLineBytes = 64;
 inline constexpr Index kLineFloats = kLineBytes / sizeof(float);
 
-// At least `floats`, in an odd number of cache lines, so that rows of this pitch spread over all the
-// sets of a cache.
+// At least `floats`, in an odd number of cache lines, so that rows of this pitch spread over all
+// the sets of a cache.
 constexpr Index odd_pitch(Index floats) {
   return (ceil_div(floats, kLineFloats) | 1) * kLineFloats;
 }

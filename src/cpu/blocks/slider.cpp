@@ -25,7 +25,8 @@ Slider::Slider(const Backend& backend, const Demand& demand)
   // Within a phase the taps are neighbours, and windows start `stride` inputs apart.
   const Index stride = axis_.stride / std::gcd(axis_.stride, axis_.dilation);
   const Index phases = dilation_phases(axis_);
-  const bool windows_overlap = stride < step_taps_ && stride <= kMostStride && phases < axis_.output();
+  const bool windows_overlap =
+      stride < step_taps_ && stride <= kMostStride && phases < axis_.output();
   const bool generated = backend.generates_code();
 
   double least = std::numeric_limits<double>::infinity();
@@ -36,7 +37,8 @@ Slider::Slider(const Backend& backend, const Demand& demand)
       if (step_taps_ < axis_.kernel && step_taps_ % taps != 0) continue;
       const Index spacing = taps > 1 ? stride : 1;
       const Index operands = taps * filters + 1 + (demand.shuffles ? 1 : 0);
-      const Index room = (backend.registers() - std::max<Index>(operands, kFinishRegisters)) / filters;
+      const Index room =
+          (backend.registers() - std::max<Index>(operands, kFinishRegisters)) / filters;
       const Index most = std::min({generated ? room : kPortableSlideOutputs, kMostOutputs,
                                    (kMaxSlideInputs - taps) / spacing + 1});
       if (most < 1) break;

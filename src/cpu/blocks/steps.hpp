@@ -28,8 +28,8 @@ struct Step {
   Index terms() const { return channels.size() * tap_count(); }
 };
 
-// Cuts each output's sum into steps, which are summed apart and then added in order. That bounds the
-// rounding error and the input that has to be at hand.
+// Cuts each output's sum into steps, which are summed apart and then added in order. That bounds
+// the rounding error and the input that has to be at hand.
 class Steps {
  public:
   // Steps of at most `max_terms`. The kernel is cut only where a step could otherwise not have

@@ -108,7 +108,8 @@ void move_all(void (*mover)(const BasicMove<T>&), ConstPointer from, Pointer to,
 void move_unchanged(const Transfer& how, ConstPointer from, Pointer to, Nest nest) {
   const Simd& simd = how.simd;
   if (how.adds) {
-    return to.size == 8 ? move_all(simd.add64, from, to, nest) : move_all(simd.add32, from, to, nest);
+    return to.size == 8 ? move_all(simd.add64, from, to, nest)
+                        : move_all(simd.add32, from, to, nest);
   }
   switch (nest.widen(to.size)) {
     case 1: return move_all(simd.copy8, from, to, nest);
@@ -190,7 +191,8 @@ void relay_all(const Transfer& how, ConstPointer from, Pointer to, Nest nest) {
   constexpr Index kSide = 32;  // of a block that is transposed
   const auto even = [](Index count, Index most) { return ceil_div(count, ceil_div(count, most)); };
   std::array<Index, 3> size{};
-  size[0] = even(loops[0].count, Relay::kElements / (transposes ? std::min(kSide, loops[1].count) : 1));
+  size[0] =
+      even(loops[0].count, Relay::kElements / (transposes ? std::min(kSide, loops[1].count) : 1));
   size[1] = even(loops[1].count, Relay::kElements / size[0]);
   size[2] = even(loops[2].count, Relay::kElements / (size[0] * size[1]));
 

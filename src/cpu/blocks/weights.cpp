@@ -115,8 +115,9 @@ void WeightReader::read_biases(Range channels, Pointer to, Index copies) const {
   if (bias.data == nullptr) {
     clear(to, channels.size() * copies);
   } else {
-    copy_strided({backend_.simd()}, ConstPointer(bias.data, bias.type) + channels.begin * bias.stride,
-                 to, {{copies, 0, 1}, {channels.size(), bias.stride, copies}});
+    copy_strided({backend_.simd()},
+                 ConstPointer(bias.data, bias.type) + channels.begin * bias.stride, to,
+                 {{copies, 0, 1}, {channels.size(), bias.stride, copies}});
   }
   // Integer kernels multiply x as it is stored, so its zero point comes off the bias.
   const bool shifted = conv_.x.type == DType::s8 && factor_type(backend_.arithmetic()) == DType::u8;

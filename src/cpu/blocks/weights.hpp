@@ -38,8 +38,8 @@ class WeightReader {
   // What is left to do for integer weights once they are copied.
   void settle(const WeightMatrix& matrix) const;
 
-  // Both, with the terms ordered [tap][channel] and `tap_terms` of them for each tap. A matrix in s8
-  // is not settled.
+  // Both, with the terms ordered [tap][channel] and `tap_terms` of them for each tap. A matrix in
+  // s8 is not settled.
   void read_step(const Step& step, const WeightMatrix& matrix, Index tap_terms) const;
 
   // Each `copies` times over. Kernels always add a bias; without one it is zero.

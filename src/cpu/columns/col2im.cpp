@@ -127,7 +127,8 @@ class Task {
         std::swap(from, to);
         for (Loop& loop : l) loop = reversed(loop);
       }
-      copy_strided({job_.simd}, {from, conv_.x.type}, {to, conv_.x.type}, {l[0], l[1], l[2], l[3], l[4], l[5], l[6]});
+      copy_strided({job_.simd}, {from, conv_.x.type}, {to, conv_.x.type},
+                   {l[0], l[1], l[2], l[3], l[4], l[5], l[6]});
     };
     copy(0, row.count / strands_, strands_);
     copy(row.count / strands_, 1, row.count % strands_);

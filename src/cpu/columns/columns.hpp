@@ -8,6 +8,7 @@
 #pragma once
 
 #include "core/matrix.hpp"
+#include "core/placement.hpp"
 #include "core/target.hpp"
 #include "runtime/team.hpp"
 
@@ -23,5 +24,9 @@ void im2col(const Unfolding& unfolding, const void* x, void* matrix, const Means
 void col2im(const Unfolding& unfolding, const void* matrix, void* x, bool accumulate,
             const Means& means);
 void pack_weights(const WeightPacking& packing, void* matrix, const Means& means);
+
+// Between tensors of one shape, which is not empty.
+void convert(const Placement& source, const void* from, const Placement& target, void* to,
+             const Means& means);
 
 }  // namespace faltung::detail::columns

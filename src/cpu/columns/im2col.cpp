@@ -68,7 +68,8 @@ class Task {
     const DType type = job_.map.addressing.type;
     if (type != conv_.x.type) {
       std::uint16_t* narrowed = job_.narrowed.in(scratch_);
-      copy_strided({job_.simd}, {staged, DType::f32}, {narrowed, type}, {{stage_.elements(), 1, 1}});
+      copy_strided({job_.simd}, {staged, DType::f32}, {narrowed, type},
+                   {{stage_.elements(), 1, 1}});
       staged = reinterpret_cast<std::byte*>(narrowed);
     }
     expand(staged, size_of(type));
@@ -97,8 +98,9 @@ class Task {
     for_each_run(0, [&](const Piece& depth) {
       for_each_run(1, [&](const Piece& height) {
         const auto copy = [&](const Piece& width, const Loop& pair) {
-          copy_strided({job_.simd}, x + (depth.from + height.from + width.from), stage + (depth.to + height.to + width.to),
-                        {outer[0], outer[1], outer[2], depth.loop, height.loop, width.loop, pair});
+          copy_strided({job_.simd}, x + (depth.from + height.from + width.from),
+                       stage + (depth.to + height.to + width.to),
+                       {outer[0], outer[1], outer[2], depth.loop, height.loop, width.loop, pair});
         };
         // Two strands that lie between each other in x are read in one pass.
         std::optional<Piece> held;

@@ -22,7 +22,7 @@ struct DenseScheme {
   // longer step than one float would crowd a few sets of the caches.
   Along along = is_contiguous(conv.x, Along::width) ? Along::width : Along::channels;
   bool gathers = reads_padding || along != Along::width || conv.axes[2].stride > 1 ||
- conv.x.type != backend.sums() || conv.compute.has_value();
+                 conv.x.type != backend.sums() || conv.compute.has_value();
   Panels panels{backend, conv.group_out};
   Tour tour{conv, 1, kRowCells, [](const BoxShape& box) { return box.positions() <= kMaxTerms; }};
   double valid = skips_padding ? valid_share(conv.axes[0]) * valid_share(conv.axes[1]) *

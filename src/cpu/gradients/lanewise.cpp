@@ -28,7 +28,7 @@ class Lanewise final : LanewiseScheme, public Summation {
     x_ = reserve_sums(x_floats + spare_taps * dots.spec().tap_step);
     y_ = reserve_sums(y_pitches.elements);
     undealt_ = reserve_sums(std::max(deals(conv.group_in) ? x_floats : 0,
-                                       deals(conv.group_out) ? y_pitches.elements : 0));
+                                     deals(conv.group_out) ? y_pitches.elements : 0));
     lines_ = reserve<Index>(tiles() * dots.spec().lines);
     reaches_ = reserve<Reach>(tiles());
   }
@@ -89,7 +89,8 @@ class Lanewise final : LanewiseScheme, public Summation {
     }
     Pointer y = y_.in(work.scratch);
     Pointer gathered = deals(conv.group_out) ? undealt_.in(work.scratch) : y;
-    read_patch({backend.simd()}, tensor.data, conv.y, {samples, axes, channels}, gathered, y_pitches);
+    read_patch({backend.simd()}, tensor.data, conv.y, {samples, axes, channels}, gathered,
+               y_pitches);
     if (gathered.data != y.data) deal(gathered, y, y_pitches, conv.group_out);
     return y;
   }
@@ -219,7 +220,8 @@ class Lanewise final : LanewiseScheme, public Summation {
       for_each_filter([&](const auto&... operands) { add_bias(operands...); });
     }
     if (!y_in_place) round_factors(conv, y_.in(work.scratch), {y_pitches.elements, 1, 1});
-    for_each_filter([&](const Chain& chain, const auto&... operands) { add_chain(chain, list, operands...); });
+    for_each_filter(
+        [&](const Chain& chain, const auto&... operands) { add_chain(chain, list, operands...); });
     if (work.last) write(work.block, work.sums, work.operands.filter);
   }
 
@@ -234,7 +236,8 @@ class Lanewise final : LanewiseScheme, public Summation {
   void write(Index number, Pointer sums, const Filter& filter) const override {
     const LanewiseBlock weights = block(number);
     const auto& [groups, channels, taps] = weights;
-    if (planar) sums.type == DType::f64 ? add_lanes(sums.as<double>()) : add_lanes(sums.as<float>());
+    if (planar)
+      sums.type == DType::f64 ? add_lanes(sums.as<double>()) : add_lanes(sums.as<float>());
     const Index row = dots.row_lines(taps[inner].size()) * dots.spec().taps * lanes;
     const Index plane = taps[outer].size() * row;
     for (Index g = groups.begin; g < groups.end; g += vector_groups) {

@@ -116,8 +116,10 @@ void Summation::add_slices(Pointer partials, Team& team) const {
   });
 }
 
-void Summation::round_factors(const Conv& conv, Pointer y, const Loop& row, const Loop& rows) const {
-  if (conv.compute.value_or(conv.y.type) != conv.y.type) copy_strided({simd_, conv.compute}, y, y, {row, rows});
+void Summation::round_factors(const Conv& conv, Pointer y, const Loop& row,
+                              const Loop& rows) const {
+  if (conv.compute.value_or(conv.y.type) != conv.y.type)
+    copy_strided({simd_, conv.compute}, y, y, {row, rows});
 }
 
 std::string Summation::describe_order() const {

@@ -231,7 +231,8 @@ void Assembler::apply_side(const Finish& finish, const Vector& sum, const Place&
   add_sums(sum, spare(0));
 }
 
-void Assembler::store_finished(const Finish& finish, const Place& to, const Vector& sum, int count) {
+void Assembler::store_finished(const Finish& finish, const Place& to, const Vector& sum,
+                               int count) {
   apply_curve(finish.curve, sum);
   if (finish.requantizes()) {
     vcvtps2dq(sum, sum);

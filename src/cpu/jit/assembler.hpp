@@ -17,7 +17,8 @@
 namespace faltung::detail {
 
 // Xbyak, with all that differs between AVX2 and AVX-512, and between the number types, behind a few
-// vector operations, so that each kernel has one emitter. A kernel is a System V function whose first argument points at its call.
+// vector operations, so that each kernel has one emitter. A kernel is a System V function whose
+// first argument points at its call.
 class Assembler : protected Xbyak::CodeGenerator {
  public:
   // Appends the constants and moves the code into executable pages.
@@ -61,7 +62,8 @@ class Assembler : protected Xbyak::CodeGenerator {
   void load(const Vector& v, const Place& from, int count, DType type);
   void store(const Place& to, const Vector& v, int count, DType type);
 
-  // Finishing uses the first three spare registers. `values` is the offset of the call's CurveValues.
+  // Finishing uses the first three spare registers. `values` is the offset of the call's
+  // CurveValues.
   void load_curve(const Finish& finish, std::size_t values);
   void apply_side(const Finish& finish, const Vector& sum, const Place& side, int count);
   void store_finished(const Finish& finish, const Place& to, const Vector& sum, int count);

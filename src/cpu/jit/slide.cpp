@@ -171,7 +171,8 @@ class SlideEmitter : public Assembler {
   };
 
   void begin(const Walker& walker) {
-    point(walker.pointer, walker.grid + offsetof(Grid, data), walker.grid + offsetof(Grid, repeat), walker.size);
+    point(walker.pointer, walker.grid + offsetof(Grid, data), walker.grid + offsetof(Grid, repeat),
+          walker.size);
     mov(walker.step, arg(walker.grid + offsetof(Grid, output)));
   }
 

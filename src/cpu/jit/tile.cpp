@@ -194,7 +194,8 @@ class TileEmitter : public Assembler {
     spec_.bias_per_row ? add_row_bias() : add_column_bias();
     jmp(done);
     L(earlier);
-    for_each_sum(sums(), lanes(), [&](const Vector& s, const Place& at, int) { add_sums(s, ptr[at]); });
+    for_each_sum(sums(), lanes(),
+                 [&](const Vector& s, const Place& at, int) { add_sums(s, ptr[at]); });
     L(done);
   }
 
@@ -221,14 +222,16 @@ class TileEmitter : public Assembler {
     Label done;
     cmp(arg(offsetof(TileCall, c)), 0);
     jne(finished);
-    for_each_sum(sums(), lanes(), [&](const Vector& s, const Place& at, int) { vmovups(ptr[at], s); });
+    for_each_sum(sums(), lanes(),
+                 [&](const Vector& s, const Place& at, int) { vmovups(ptr[at], s); });
     jmp(done);
 
     L(finished);
     const Finish& finish = spec_.finish;
     if (finish.has_side()) {
-      for_each_sum(side(), finish.side == Finish::Side::scale ? 0 : lanes(),
-                   [&](const Vector& s, const Place& at, int count) { apply_side(finish, s, at, count); });
+      for_each_sum(
+          side(), finish.side == Finish::Side::scale ? 0 : lanes(),
+          [&](const Vector& s, const Place& at, int count) { apply_side(finish, s, at, count); });
     }
     load_curve(finish, offsetof(TileCall, curve));
     for_each_sum(c(), lanes(), [&](const Vector& s, const Place& at, int count) {

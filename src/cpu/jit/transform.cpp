@@ -26,7 +26,8 @@ bool columns_mirror(const Matrix& m, int column) {
 
 class TransformEmitter : public Assembler {
  public:
-  TransformEmitter(const TransformSpec& spec, const Dialect& dialect) : Assembler(dialect), spec_(spec) {
+  TransformEmitter(const TransformSpec& spec, const Dialect& dialect)
+      : Assembler(dialect), spec_(spec) {
     Label prepare;
     Label run;
     Label line;
@@ -125,7 +126,8 @@ class TransformEmitter : public Assembler {
       vsubps(vec(free), vec(value_[c]), vec(value_[c + 1]));
       vaddps(vec(value_[c]), vec(value_[c]), vec(value_[c + 1]));
       std::swap(free, value_[c + 1]);
-      for (Row& row : matrix.at) row[c + 1] = row[c] == row[c + 1] ? 0 : std::exchange(row[c], 0.0F);
+      for (Row& row : matrix.at)
+        row[c + 1] = row[c] == row[c + 1] ? 0 : std::exchange(row[c], 0.0F);
       ++c;
     }
   }

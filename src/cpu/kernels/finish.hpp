@@ -15,8 +15,8 @@ namespace faltung::detail {
 struct Finish {
   enum class Curve { none, floor, clamp, leaky };
 
-  // A second operand. Scales, which are f32, requantise an integer sum: it is multiplied, clamped by
-  // the curve, rounded and moved by the zero point.
+  // A second operand. Scales, which are f32, requantise an integer sum: it is multiplied, clamped
+  // by the curve, rounded and moved by the zero point.
   enum class Side {
     none,
     residual,

@@ -33,7 +33,9 @@ struct BasicPointer {
     data += elements * size;
     return *this;
   }
-  friend BasicPointer operator+(BasicPointer pointer, Index elements) { return pointer += elements; }
+  friend BasicPointer operator+(BasicPointer pointer, Index elements) {
+    return pointer += elements;
+  }
 
   template <class T>
   Like<T>* as() const {

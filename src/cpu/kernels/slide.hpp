@@ -4,9 +4,9 @@
 //   y[output][filter] = start + sum over chunks, lines and the chunk's taps of
 //       x[chunk.x + line.x + (output * stride + tap) * x_step] * w[chunk.w + line.w][tap][filter]
 //
-// With vectors along the channels, sliding along the width, it is the depthwise kernel. With vectors
-// along the width and scalar weights, sliding down the rows, it is the planar kernel. All offsets
-// count elements.
+// With vectors along the channels, sliding along the width, it is the depthwise kernel. With
+// vectors along the width and scalar weights, sliding down the rows, it is the planar kernel. All
+// offsets count elements.
 #pragma once
 
 #include <cstdint>
@@ -50,8 +50,8 @@ struct SlideCall {
   const SlideChunk* chunks = nullptr;
   Index chunk_count = 0;
   const std::int32_t* shuffles = nullptr;
-  Index repeats = 0;                  // at least 1
-  Index outputs = 0;                  // from 1 to the spec's
+  Index repeats = 0;                      // at least 1
+  Index outputs = 0;                      // from 1 to the spec's
   SlideGrid<const std::byte> start = {};  // bias or earlier sums, in whole vectors
   SlideGrid<std::byte> y = {};
   SlideGrid<const std::byte> side = {};

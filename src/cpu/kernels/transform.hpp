@@ -1,6 +1,6 @@
-// The transform kernel: a small constant matrix times a line of vectors. Applied along one axis after
-// the other, it gives all of Winograd's transforms. It computes in f32, and its
-// offsets count elements.
+// The transform kernel: a small constant matrix times a line of vectors. Applied along one axis
+// after the other, it gives all of Winograd's transforms. It computes in f32, and its offsets count
+// elements.
 #pragma once
 
 #include <array>

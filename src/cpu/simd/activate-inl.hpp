@@ -24,9 +24,9 @@ HWY_INLINE V normal_cdf(V x) {
   } else {
     // erfc(z) = exp(-z^2) t p(t) with t = 1 / (1 + z / 2). The polynomial p is a least-squares fit
     // for z up to 10.4, where erfc underflows.
-    constexpr float kFit[] = {-0.0601892704F, 0.289829639F, -0.497601939F,
+    constexpr float kFit[] = {-0.0601892704F, 0.289829639F,   -0.497601939F,
                               0.289371332F,   -0.0339681884F, 0.205591805F,
-                              0.242423445F,   0.282461166F, 0.282081961F};
+                              0.242423445F,   0.282461166F,   0.282081961F};
     const V one = splat(x, 1);
     const V half = splat(x, 0.5);
     const V z = hn::Mul(hn::Abs(x), splat(x, std::numbers::sqrt2 / 2));

@@ -1,5 +1,5 @@
-// Conversions between the number types. Of Highway's own for the 16-bit floats only those of f16 are
-// right, and only from AVX2 on: the others may truncate, or know neither infinity nor NaN.
+// Conversions between the number types. Of Highway's own for the 16-bit floats only those of f16
+// are right, and only from AVX2 on: the others may truncate, or know neither infinity nor NaN.
 
 constexpr std::int32_t kFloatInfinity = 0x7f800000;
 constexpr std::int32_t kFloatQuietNan = 0x7fc00000;
@@ -142,21 +142,20 @@ inline Converter converter(DType from, DType to) {
     DType to;
     Converter convert;
   };
-  static constexpr Entry kTable[] = {
-      {f16, f32, convert_rows<f16, f32>},
-      {bf16, f32, convert_rows<bf16, f32>},
-      {f32, f16, convert_rows<f32, f16>},
-      {f32, bf16, convert_rows<f32, bf16>},
-      {u8, s32, convert_rows<u8, s32, std::int32_t>},
-      {s8, s32, convert_rows<s8, s32, std::int32_t>},
-      {s32, u8, convert_rows<s32, u8, std::int32_t>},
-      {s32, s8, convert_rows<s32, s8, std::int32_t>},
-      {s8, u8, convert_rows<s8, u8, std::uint8_t>},
-      {s8, f32, convert_rows<s8, f32>},
-      {f16, bf16, convert_rows<f16, bf16>},
-      {bf16, f16, convert_rows<bf16, f16>},
-      {f32, f64, convert_rows<f32, f64, double>},
-      {f64, f32, convert_rows<f64, f32>}};
+  static constexpr Entry kTable[] = {{f16, f32, convert_rows<f16, f32>},
+                                     {bf16, f32, convert_rows<bf16, f32>},
+                                     {f32, f16, convert_rows<f32, f16>},
+                                     {f32, bf16, convert_rows<f32, bf16>},
+                                     {u8, s32, convert_rows<u8, s32, std::int32_t>},
+                                     {s8, s32, convert_rows<s8, s32, std::int32_t>},
+                                     {s32, u8, convert_rows<s32, u8, std::int32_t>},
+                                     {s32, s8, convert_rows<s32, s8, std::int32_t>},
+                                     {s8, u8, convert_rows<s8, u8, std::uint8_t>},
+                                     {s8, f32, convert_rows<s8, f32>},
+                                     {f16, bf16, convert_rows<f16, bf16>},
+                                     {bf16, f16, convert_rows<bf16, f16>},
+                                     {f32, f64, convert_rows<f32, f64, double>},
+                                     {f64, f32, convert_rows<f64, f32>}};
   for (const Entry& entry : kTable) {
     if (entry.from == from && entry.to == to) return entry.convert;
   }

@@ -1,7 +1,9 @@
 // The dot kernel's portable twin, which loads every input for each tap that meets it.
 
 HWY_INLINE void add_masked(Vector sum, const std::int32_t* mask, Sum* to) {
-  const Vector kept = hn::BitCast(kTag, hn::LoadU(hn::RebindToSigned<Tag>(), reinterpret_cast<const hwy::MakeSigned<Sum>*>(mask)));
+  const Vector kept = hn::BitCast(
+      kTag,
+      hn::LoadU(hn::RebindToSigned<Tag>(), reinterpret_cast<const hwy::MakeSigned<Sum>*>(mask)));
   hn::StoreU(hn::Add(hn::And(sum, kept), hn::LoadU(kTag, to)), kTag, to);
 }
 
@@ -29,7 +31,8 @@ void dot(DotCall& call, const DotSpec& spec) {
     }
   }
 #pragma GCC unroll 16
-  for (Index s = 0; s < kSums; ++s) add_masked(sums[s], call.mask, call.sums.as<Sum>() + s * kLanes);
+  for (Index s = 0; s < kSums; ++s)
+    add_masked(sums[s], call.mask, call.sums.as<Sum>() + s * kLanes);
 }
 
 template <class D>
@@ -50,5 +53,6 @@ void add_up(const DotCall& call, Index y_step) {
     }
     for (; i < call.count; ++i) sums[0] = hn::Add(sums[0], hn::LoadU(kTag, y + i * y_step));
   }
-  add_masked(hn::Add(hn::Add(sums[0], sums[1]), hn::Add(sums[2], sums[3])), call.mask, call.sums.as<Sum>());
+  add_masked(hn::Add(hn::Add(sums[0], sums[1]), hn::Add(sums[2], sums[3])), call.mask,
+             call.sums.as<Sum>());
 }

@@ -1,5 +1,5 @@
-// What the twins do to a whole sum. Each curve lets a NaN through, which Min and Max do not on every
-// target.
+// What the twins do to a whole sum. Each curve lets a NaN through, which Min and Max do not on
+// every target.
 
 template <class V>
 HWY_INLINE V splat(V /*like*/, double value) {

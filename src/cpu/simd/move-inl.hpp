@@ -1,6 +1,6 @@
-// Strided copies. Each takes the widest vectors that its rows can fill, and ends a row with a vector
-// that overlaps the one before, so that no tail needs a mask. Adding cannot overlap: it ends its
-// rows with narrower vectors.
+// Strided copies. Each takes the widest vectors that its rows can fill, and ends a row with a
+// vector that overlaps the one before, so that no tail needs a mask. Adding cannot overlap: it ends
+// its rows with narrower vectors.
 
 template <class D>
 constexpr Index kWidth = static_cast<Index>(hn::MaxLanes(D()));
@@ -138,7 +138,8 @@ void transpose(const Move& m) {
           float* target = to + o * outer.to + HWY_MIN(a, last_column) * across.to;
           for (Index i = 0; i < rows; i += kWidth<D>) {
             const Index at = HWY_MIN(i, last_row);
-            transpose_strip<kAdd>(D(), source + at * inner.from, inner.from, target + at, across.to);
+            transpose_strip<kAdd>(D(), source + at * inner.from, inner.from, target + at,
+                                  across.to);
           }
         }
       }

@@ -16,7 +16,8 @@
 #define HWY_IS_DEBUG_BUILD 0
 
 // Highway includes this file again for each target, and with it the *-inl.hpp files, which
-// therefore have no guards. Only the functions between its two macros get the target's instructions.
+// therefore have no guards. Only the functions between its two macros get the target's
+// instructions.
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "cpu/simd/simd.cpp"
 #include <hwy/foreach_target.h>

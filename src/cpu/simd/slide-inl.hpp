@@ -1,8 +1,9 @@
-// The slide kernel's portable twin. Its shape is not known when it is compiled, so it keeps only the
-// sums in registers, and takes one filter at a time.
+// The slide kernel's portable twin. Its shape is not known when it is compiled, so it keeps only
+// the sums in registers, and takes one filter at a time.
 
 template <class Byte>
-HWY_INLINE BasicPointer<Byte> cell_of(const SlideGrid<Byte>& grid, Index repeat, Index output, Index filter) {
+HWY_INLINE BasicPointer<Byte> cell_of(const SlideGrid<Byte>& grid, Index repeat, Index output,
+                                      Index filter) {
   return grid.data + repeat * grid.repeat + output * grid.output + filter * grid.filter;
 }
 
@@ -10,8 +11,8 @@ template <class V>
 HWY_NOINLINE void finish_slide(const SlideCall& call, const SlideSpec& spec, Index repeat,
                                Index filter, const V* sums) {
   for (Index output = 0; output < call.outputs; ++output) {
-    Vector sum =
-        hn::Add(sums[output], hn::LoadU(kTag, cell_of(call.start, repeat, output, filter).as<Sum>()));
+    Vector sum = hn::Add(sums[output],
+                         hn::LoadU(kTag, cell_of(call.start, repeat, output, filter).as<Sum>()));
     Sum* y = cell_of(call.y, repeat, output, filter).as<Sum>();
     if (call.finished == 0) {
       hn::StoreU(sum, kTag, y);
@@ -22,13 +23,15 @@ HWY_NOINLINE void finish_slide(const SlideCall& call, const SlideSpec& spec, Ind
   }
 }
 
-HWY_INLINE Vector load_input(const Sum* x, const SlideSpec& spec, [[maybe_unused]] const std::int32_t* shuffle) {
+HWY_INLINE Vector load_input(const Sum* x, const SlideSpec& spec,
+                             [[maybe_unused]] const std::int32_t* shuffle) {
   if (spec.input == SlideSpec::Input::broadcast) return hn::Set(kTag, load_one(x));
   const Vector v = load_part(x, spec.load_lanes);
 #if HWY_TARGET != HWY_SCALAR
   if (spec.shuffles()) {
     const hn::Repartition<std::int32_t, Tag> d;
-    return hn::BitCast(kTag, hn::TableLookupLanes(hn::BitCast(d, v), hn::SetTableIndices(d, shuffle)));
+    return hn::BitCast(kTag,
+                       hn::TableLookupLanes(hn::BitCast(d, v), hn::SetTableIndices(d, shuffle)));
   }
 #endif
   return v;
@@ -48,7 +51,8 @@ void slide_filter(const SlideCall& call, const SlideSpec& spec, Index repeat, In
     for (Index l = 0; l < call.line_count; ++l) {
       const SlideLine line = call.lines[l];
       const Sum* x = call.x.as<Sum>() + repeat * call.x_repeat + chunk.x + line.x;
-      const Sum* w = call.w.as<Sum>() + repeat * call.w_repeat + chunk.w + line.w + filter * weight_size;
+      const Sum* w =
+          call.w.as<Sum>() + repeat * call.w_repeat + chunk.w + line.w + filter * weight_size;
       for (Index tap = 0; tap < chunk.taps; ++tap, w += spec.filters * weight_size) {
         const Vector weight = spec.scalar_weights ? hn::Set(kTag, *w) : hn::LoadU(kTag, w);
 #pragma GCC unroll 16

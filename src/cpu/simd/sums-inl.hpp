@@ -19,7 +19,8 @@ void dequantize(const Dequantize& block) {
   const Sum* scales = block.scales.as<Sum>();
   for (Index row = 0; row < block.rows; ++row, from += block.columns, to += block.columns) {
     for (Index i = 0; i < block.columns; i += kLanes) {
-      const auto zero = block.per_row ? hn::Set(d, zero_points[row]) : hn::LoadU(d, zero_points + i);
+      const auto zero =
+          block.per_row ? hn::Set(d, zero_points[row]) : hn::LoadU(d, zero_points + i);
       const auto scale = block.per_row ? hn::Set(d, scales[row]) : hn::LoadU(d, scales + i);
       hn::StoreU(hn::Mul(hn::Sub(load_wide<DType::s8>(d, from + i), zero), scale), d, to + i);
     }

@@ -1,14 +1,14 @@
-// Depthwise and narrow groups on the slide kernel: a vector holds the outputs of several groups, and
-// the filter slides along the width.
+// Depthwise and narrow groups on the slide kernel: a vector holds the outputs of several groups,
+// and the filter slides along the width.
 #include <numeric>
 #include <vector>
 
 #include "core/message.hpp"
-#include "cpu/blocks/weights.hpp"
 #include "cpu/blocks/cost.hpp"
 #include "cpu/blocks/outlet.hpp"
 #include "cpu/blocks/scratch.hpp"
 #include "cpu/blocks/slider.hpp"
+#include "cpu/blocks/weights.hpp"
 #include "cpu/solvers/forward.hpp"
 #include "cpu/solvers/solvers.hpp"
 
@@ -22,8 +22,8 @@ constexpr Index kMostGroupInputs = 16;
 // Generated code reaches a tile's inputs by 32-bit displacements.
 constexpr Index kMostInputStep = Index{1} << 22;
 
-// A bundle is as many groups as have their inputs in one vector, and their outputs in another. A group
-// with more outputs than that is a bundle of several vectors.
+// A bundle is as many groups as have their inputs in one vector, and their outputs in another. A
+// group with more outputs than that is a bundle of several vectors.
 struct Bundles {
   Index groups;   // in each
   Index count;    // the last may have fewer groups
@@ -33,7 +33,8 @@ struct Bundles {
   Input input = Input::broadcast;
 
   Bundles(const Conv& conv, const Backend& backend)
-      : groups(std::clamp<Index>(backend.lanes() / std::max(conv.group_in, conv.group_out), 1, conv.groups)),
+      : groups(std::clamp<Index>(backend.lanes() / std::max(conv.group_in, conv.group_out), 1,
+                                 conv.groups)),
         count(ceil_div(conv.groups, groups)),
         inputs(groups * conv.group_in),
         outputs(groups * conv.group_out),
@@ -59,11 +60,12 @@ struct Scheme {
   Bundles bundles{conv, backend};
   Steps steps{conv, kMaxChain, conv.group_in};
   Outlet outlet{backend, conv, Along::channels};
-  Slider slider{backend,
-                {.axis = conv.axes[2],
-                 .step_taps = steps.taps()[2],
-                 .shuffles = bundles.shuffles(),
-                 .input_loads = bundles.input == Input::shuffle ? 3.0 : (bundles.shuffles() ? 2 : 1)}};
+  Slider slider{
+      backend,
+      {.axis = conv.axes[2],
+       .step_taps = steps.taps()[2],
+       .shuffles = bundles.shuffles(),
+       .input_loads = bundles.input == Input::shuffle ? 3.0 : (bundles.shuffles() ? 2 : 1)}};
   Index3 phases = {dilation_phases(conv.axes[0]), dilation_phases(conv.axes[1]), slider.phases()};
   double valid = skips_padding ? valid_share(conv.axes[0]) * valid_share(conv.axes[1]) *
                                      valid_share(conv.axes[2])
@@ -119,7 +121,9 @@ struct Scheme {
     const double lines = valid * conv.axes[0].kernel * conv.axes[1].kernel * conv.group_in;
     const double calls = ceil_div(width, slider.outputs()) * bundles.vectors * steps.count();
     const double row =
-        vectors * (lines * (slider.line_cycles(width) + ceil_div(width, slider.outputs()) * crowding) + steps.count() * slider.store_cycles(width)) +
+        vectors *
+            (lines * (slider.line_cycles(width) + ceil_div(width, slider.outputs()) * crowding) +
+             steps.count() * slider.store_cycles(width)) +
         (calls + 1) * cost::kCall;
     const double input = steps.count() * inlet.cycles(conv, Along::channels, shape.samples,
                                                       shape.parts * bundles.inputs, lanes);
@@ -187,12 +191,12 @@ class Depthwise final : public Routine, Scheme {
       const Index first =
           filter.offset(channels.begin / conv.group_out, channels.begin % conv.group_out, 0, {});
       reader.copy(first, to,
-                   {{d.kernel, filter.tap[0], h.kernel * conv.group_in * line},
-                    {h.kernel, filter.tap[1], conv.group_in * line},
-                    {conv.group_in, filter.in, line},
-                    {w.kernel, filter.tap[2], lanes},
-                    {groups, filter.group, conv.group_out},
-                    {channels.size() / groups, filter.out, 1}});
+                  {{d.kernel, filter.tap[0], h.kernel * conv.group_in * line},
+                   {h.kernel, filter.tap[1], conv.group_in * line},
+                   {conv.group_in, filter.in, line},
+                   {w.kernel, filter.tap[2], lanes},
+                   {groups, filter.group, conv.group_out},
+                   {channels.size() / groups, filter.out, 1}});
       reader.settle({to, channels, conv.taps() * conv.group_in, lanes, 1});
       clear(bias_.in(packed) + vector * lanes, lanes);
       reader.read_biases(channels, bias_.in(packed) + vector * lanes);
@@ -266,7 +270,8 @@ class Depthwise final : public Routine, Scheme {
     const Index count = rows.size() * conv.group_in;
     const SlideLine* first = all_lines_.data() + slices.begin * slice + rows.begin * conv.group_in;
     if (slices.size() > 1 && count < slice) {
-      for (Index d = 0; d < slices.size(); ++d) std::copy_n(first + d * slice, count, buffer + d * count);
+      for (Index d = 0; d < slices.size(); ++d)
+        std::copy_n(first + d * slice, count, buffer + d * count);
       first = buffer;
     }
     return {first, first + slices.size() * count};
@@ -276,11 +281,14 @@ class Depthwise final : public Routine, Scheme {
                 const Step& step) const {
     const Range inputs{box.parts.begin * bundles.inputs,
                        std::min(box.parts.end * bundles.inputs, conv.in_channels())};
-    const ConstPointer x = inlet_.open(backend.simd(), conv, operands.input,
-                                 {box, inputs, step.taps, !skips_padding}, window_.in(scratch));
+    const ConstPointer x =
+        inlet_.open(backend.simd(), conv, operands.input, {box, inputs, step.taps, !skips_padding},
+                    window_.in(scratch));
     const Index vector_pitch = bundles.vectors * lanes;
     const ConstPointer bias = bias_.in(operands.packed) + box.parts.begin * vector_pitch;
-    const ConstPointer weights = weights_.in(operands.packed) + box.parts.begin * bundles.vectors * vector_floats() + line_offset(step.taps[0].begin, step.taps[1].begin, 0);
+    const ConstPointer weights = weights_.in(operands.packed) +
+                                 box.parts.begin * bundles.vectors * vector_floats() +
+                                 line_offset(step.taps[0].begin, step.taps[1].begin, 0);
 
     const Placed sums{sums_.in(scratch), sums_pitches_};
     const ConstPlaced start =
@@ -377,16 +385,21 @@ Offer offer_depthwise(const Conv& conv, const Context& context) {
   Offer offer;
   const auto add = [&](const char* variant, bool gathers) {
     const Scheme scheme{conv, backend, gathers};
-    const double floats = 1.0 * scheme.bundles.count * scheme.bundles.vectors * scheme.vector_floats();
+    const double floats =
+        1.0 * scheme.bundles.count * scheme.bundles.vectors * scheme.vector_floats();
     offer.candidates.push_back(candidate_of<Depthwise>(
-        variant, scheme, with_weights(context, scheme.partition(1).cycles(), floats * backend.sum_bytes())));
+        variant, scheme,
+        with_weights(context, scheme.partition(1).cycles(), floats * backend.sum_bytes())));
   };
   const Axis& width = conv.axes[2];
   const double input_step = std::abs(1.0 * conv.x.space[2] * width.stride * width.dilation);
   // Only whole vectors are converted as they are loaded.
-  const bool readable = conv.compute.value_or(conv.x.type) == conv.x.type &&
-                        (Bundles(conv, backend).input == Input::broadcast ? conv.x.type == backend.sums() : backend.converts(conv.x.type));
-  if (readable && padding_is_zero(conv) && is_contiguous(conv.x, Along::channels) && input_step < kMostInputStep) {
+  const bool readable =
+      conv.compute.value_or(conv.x.type) == conv.x.type &&
+      (Bundles(conv, backend).input == Input::broadcast ? conv.x.type == backend.sums()
+                                                        : backend.converts(conv.x.type));
+  if (readable && padding_is_zero(conv) && is_contiguous(conv.x, Along::channels) &&
+      input_step < kMostInputStep) {
     add("in_place", false);
   }
   add("gathered", true);

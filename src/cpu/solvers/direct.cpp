@@ -3,12 +3,12 @@
 
 #include "core/element.hpp"
 #include "core/message.hpp"
-#include "cpu/blocks/weights.hpp"
 #include "cpu/blocks/cost.hpp"
 #include "cpu/blocks/outlet.hpp"
 #include "cpu/blocks/panels.hpp"
 #include "cpu/blocks/regions.hpp"
 #include "cpu/blocks/scratch.hpp"
+#include "cpu/blocks/weights.hpp"
 #include "cpu/solvers/forward.hpp"
 #include "cpu/solvers/integer.hpp"
 #include "cpu/solvers/solvers.hpp"
@@ -65,7 +65,8 @@ struct Scheme {
 
   double regions(const BoxShape& shape) const {
     double count = 1;
-    for (int a = 0; a < kAxes && skips_padding; ++a) count *= std::min(borders[a], shape.outputs[a]);
+    for (int a = 0; a < kAxes && skips_padding; ++a)
+      count *= std::min(borders[a], shape.outputs[a]);
     return count;
   }
 
@@ -80,19 +81,23 @@ struct Scheme {
     const double border = skips_padding ? 1.0 * border_columns / conv.axes[2].output() : 0;
     const double term = (1 - border) * panels.term_cycles(positions) +
                         border * shape.outputs[2] * panels.term_cycles(shape.rows());
-    const double expansion = has_scaled_weights(conv) ? 2 * cost::kStore * width / backend.lanes() : 0;
-    const double panel = terms * (term + expansion) + steps.count() * panels.store_cycles(positions);
+    const double expansion =
+        has_scaled_weights(conv) ? 2 * cost::kStore * width / backend.lanes() : 0;
+    const double panel =
+        terms * (term + expansion) + steps.count() * panels.store_cycles(positions);
     const double weights = terms * width * cost::kFromL3;
-    const double input = inlet.cycles(conv, Along::channels, shape.samples, std::min(steps.channels() * word, conv.group_in),
-                                      backend.lanes());
+    const double input =
+        inlet.cycles(conv, Along::channels, shape.samples,
+                     std::min(steps.channels() * word, conv.group_in), backend.lanes());
     const double drain = outlet.cycles(shape, std::min<Index>(width, conv.group_out));
     // Input that is read in place arrives partly behind the arithmetic.
     const double cycles = shape.parts * (cost::overlapped(panel, weights) + drain) +
                           groups * steps.count() * input * (gathers ? 1 : 0.5) + 4 * positions;
 
     const double sums = keeps_sums() ? positions * live_panels(shape) * panels.widest() : 0;
-    const double lists = positions * sizeof(TileRow) +
-                         regions(shape) * (sizeof(Region) + steps.tap_count() * sizeof(TileSegment));
+    const double lists =
+        positions * sizeof(TileRow) +
+        regions(shape) * (sizeof(Region) + steps.tap_count() * sizeof(TileSegment));
     return {cycles, (1.0 * inlet.pitches().elements / word + sums) * backend.sum_bytes() + lists};
   }
 
@@ -125,7 +130,8 @@ class Direct final : public BoxRoutine, Scheme {
     }
     sums_pitches_ = Pitches::of_pixels(shape.samples, shape.outputs, panels.widest());
     window_ = scratch_.reserve(factor_type(backend.arithmetic()), inlet_.pitches().elements);
-    sums_ = scratch_.reserve(backend.sums(), keeps_sums() ? live_panels(shape) * sums_pitches_.elements : 0);
+    sums_ = scratch_.reserve(backend.sums(),
+                             keeps_sums() ? live_panels(shape) * sums_pitches_.elements : 0);
     regions_ = scratch_.reserve<Region>(region_count);
     rows_ = scratch_.reserve<TileRow>(shape.positions());
     segments_ = scratch_.reserve<TileSegment>(region_count * steps.tap_count());
@@ -138,7 +144,8 @@ class Direct final : public BoxRoutine, Scheme {
   }
 
   std::string packing_format() const override {
-    return concat("direct ", backend.describe(), " ", steps.describe(), " ", panels.width(0), "+", panels.total_width());
+    return concat("direct ", backend.describe(), " ", steps.describe(), " ", panels.width(0), "+",
+                  panels.total_width());
   }
 
   void pack(const Filter& filter, std::byte* packed, Team& team) const override {
@@ -151,14 +158,15 @@ class Direct final : public BoxRoutine, Scheme {
   void run(const Operands& operands, Team& team) const override {
     team.for_each(partition_.tasks(), [&](Index task, std::byte* scratch) {
       const Box box = partition_.box(task);
-      run_box(box, {{}, outlet.in_place() ? pitches_of(conv.y, box.axes) : sums_pitches_},
-              operands, scratch);
+      run_box(box, {{}, outlet.in_place() ? pitches_of(conv.y, box.axes) : sums_pitches_}, operands,
+              scratch);
     });
   }
 
   void run_box(const Box& box, const Placed& y, const Operands& operands,
                std::byte* scratch) const override {
-    const Regions::Layouts layouts{inlet_, a_step_, sums_pitches_, y.pitches, outlet.side_pitches(box.axes)};
+    const Regions::Layouts layouts{inlet_, a_step_, sums_pitches_, y.pitches,
+                                   outlet.side_pitches(box.axes)};
     Regions regions(conv, box, layouts, skips_padding,
                     {regions_.in(scratch), rows_.in(scratch), segments_.in(scratch)});
     for_each_group(box.parts, panels.count(), [&](Index group, Range group_panels) {
@@ -186,15 +194,17 @@ class Direct final : public BoxRoutine, Scheme {
 
   Index weights_offset(Index group, const Step& step, Index panel) const {
     return group * group_size() + term_size(step.terms_before * panels.total_width() +
-           panels.columns(panel).begin * step.terms());
+                                            panels.columns(panel).begin * step.terms());
   }
 
   // `unjoined` takes a step's weights on their way into words.
-  void pack_panel(const WeightReader& reader, Index part, std::byte* packed, Pointer unjoined) const {
+  void pack_panel(const WeightReader& reader, Index part, std::byte* packed,
+                  Pointer unjoined) const {
     const Index group = part / panels.count();
     const Index panel = part % panels.count();
     const Range columns = panels.columns(panel);
-    const Range channels{group * conv.group_out + columns.begin, group * conv.group_out + columns.end};
+    const Range channels{group * conv.group_out + columns.begin,
+                         group * conv.group_out + columns.end};
     const Index width = panels.width(panel);
     const Pointer bias = bias_.in(packed) + group * panels.total_width() + columns.begin;
     clear(bias, width);
@@ -234,11 +244,15 @@ class Direct final : public BoxRoutine, Scheme {
       const Index first_output = group * conv.group_out + columns.begin;
       const Patch patch{box.samples, box.axes, {first_output, first_output + columns.size()}};
       const Index live = steps.count() > 1 ? panel - group_panels.begin : 0;
-      call.b = weights_.open({weights_offset(group, step, panel), step.terms(), width, false, first_output}, operands.packed, scratch);
+      call.b = weights_.open(
+          {weights_offset(group, step, panel), step.terms(), width, false, first_output},
+          operands.packed, scratch);
       call.bias = bias_.in(operands.packed) + group * panels.total_width() + columns.begin;
       call.sums = sums_.in(scratch) + live * sums_pitches_.elements;
       if (step.last) {
-        call.c = lent_target.data != nullptr ? lent_target + (panel - group_panels.begin) * panels.width(0) : outlet.target(patch, operands, {call.sums, sums_pitches_}).data;
+        call.c = lent_target.data != nullptr
+                     ? lent_target + (panel - group_panels.begin) * panels.width(0)
+                     : outlet.target(patch, operands, {call.sums, sums_pitches_}).data;
         call.side = outlet.side(patch, operands).data;
       }
       const ConstPointer next = next_weights(work, step, panel);
@@ -302,12 +316,15 @@ Offer offer_direct(const Conv& conv, const Context& context) {
   Offer offer;
   const auto add = [&](const char* variant, bool gathers, bool skips_padding) {
     const Scheme scheme{conv, backend, gathers, skips_padding};
-    const double cycles = with_weights(context, scheme.partition(1).cycles(), scheme.weight_bytes());
-    Candidate& candidate = offer.candidates.emplace_back(candidate_of<Direct>(variant, scheme, cycles));
+    const double cycles =
+        with_weights(context, scheme.partition(1).cycles(), scheme.weight_bytes());
+    Candidate& candidate =
+        offer.candidates.emplace_back(candidate_of<Direct>(variant, scheme, cycles));
     if (backend.arithmetic() != Arithmetic::byte_quads) return;
     candidate.build = [=, narrow = std::move(candidate.build)](const Conv& sized, int threads) {
       const Scheme wide{sized, backend.with(Arithmetic::split_quads), gathers, skips_padding};
-      return by_weight_range(sized, narrow(sized, threads), std::make_unique<Direct>(wide, threads));
+      return by_weight_range(sized, narrow(sized, threads),
+                             std::make_unique<Direct>(wide, threads));
     };
   };
   const bool padded = std::ranges::any_of(conv.axes, is_padded);

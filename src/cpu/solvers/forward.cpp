@@ -30,7 +30,8 @@ class Simplified {
 
   Filter filter(const Filter& original) const {
     Filter result = original;
-    result.data = (Pointer(original.data, original.type) + original.offset(0, 0, 0, first_tap_)).data;
+    result.data =
+        (Pointer(original.data, original.type) + original.offset(0, 0, 0, first_tap_)).data;
     for (int a = 0; a < kAxes; ++a) result.tap[a] = original.tap[origin_[a]];
     return result;
   }

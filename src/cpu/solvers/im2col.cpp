@@ -1,13 +1,13 @@
-// im2col and a matrix product, one cache-sized box of positions at a time. The tile kernel's rows are
-// output channels and its vectors run along the positions, which suits channels-first tensors: a 1x1
-// layer needs no transposition at all.
+// im2col and a matrix product, one cache-sized box of positions at a time. The tile kernel's rows
+// are output channels and its vectors run along the positions, which suits channels-first tensors:
+// a 1x1 layer needs no transposition at all.
 #include "core/message.hpp"
-#include "cpu/blocks/weights.hpp"
 #include "cpu/blocks/cost.hpp"
 #include "cpu/blocks/inlet.hpp"
 #include "cpu/blocks/outlet.hpp"
 #include "cpu/blocks/panels.hpp"
 #include "cpu/blocks/scratch.hpp"
+#include "cpu/blocks/weights.hpp"
 #include "cpu/solvers/forward.hpp"
 #include "cpu/solvers/solvers.hpp"
 
@@ -19,13 +19,15 @@ constexpr Index kStepTerms = 256;
 // Output channels in each of a box's parts: whole tiles, of any height that the kernel has.
 constexpr Index kPartRows = 24;
 
-// Kernels store straight into the output only if its positions form one line. Boxes are then measured
-// in panels of that line.
+// Kernels store straight into the output only if its positions form one line. Boxes are then
+// measured in panels of that line.
 struct Scheme {
   Conv conv;
   Backend backend;
   Steps steps{conv, kStepTerms, kLineFloats};
-  Outlet outlet{backend, conv, Along::width, conv.positions() == conv.axes[2].output() ? Outlet::Kernels::store : Outlet::Kernels::finish};
+  Outlet outlet{
+      backend, conv, Along::width,
+      conv.positions() == conv.axes[2].output() ? Outlet::Kernels::store : Outlet::Kernels::finish};
   Panels line{backend, conv.axes[2].output()};
   Index parts = ceil_div(conv.group_out, kPartRows);  // in a group
 
@@ -64,10 +66,11 @@ struct Scheme {
     const double height = rows(shape);
     const double product =
         count * (terms * box.term_cycles(height) + steps.count() * box.store_cycles(height));
-    const double expansion =
-        terms / steps.channels() * inlet.cycles(conv, Along::width, 1, steps.channels(), backend.lanes());
+    const double expansion = terms / steps.channels() *
+                             inlet.cycles(conv, Along::width, 1, steps.channels(), backend.lanes());
     const double drain = outlet.cycles({1, plane(shape)}, rows(shape));
-    const double stores = outlet.in_place() ? height * (inlet.pitches().channel + cost::kRunFloats) : 0;
+    const double stores =
+        outlet.in_place() ? height * (inlet.pitches().channel + cost::kRunFloats) : 0;
     const double sample =
         cost::overlapped(product, (terms * height + stores) * cost::kFromL3) + expansion + drain;
     const double floats =
@@ -94,17 +97,21 @@ class Im2col final : public Routine, Scheme {
         panels_(panels(partition_.shape())),
         inlet_(gathering(partition_.shape())),
         sums_pitches_(pitches(partition_.shape(), keeps_sums() ? rows(partition_.shape()) : 0)),
-        kernels_(backend, panels_,
-                 {.b_step = inlet_.pitches().channel, .bias_per_row = true, .finish = outlet.finish()}),
+        kernels_(
+            backend, panels_,
+            {.b_step = inlet_.pitches().channel, .bias_per_row = true, .finish = outlet.finish()}),
         columns_(scratch_.reserve(backend.sums(), inlet_.pitches().elements)),
         sums_(scratch_.reserve(backend.sums(), sums_pitches_.elements)),
         rows_(scratch_.reserve<TileRow>(kBlockRows)),
         bias_(packed_.reserve(backend.sums(), conv.out_channels())),
-        weights_(backend, conv, {conv.groups * group_floats(), kBlockRows * kStepTerms}, packed_, scratch_) {}
+        weights_(backend, conv, {conv.groups * group_floats(), kBlockRows * kStepTerms}, packed_,
+                 scratch_) {}
 
   Footprint footprint() const override { return {scratch_.bytes(), 0, packed_.bytes()}; }
 
-  std::string packing_format() const override { return concat("im2col ", backend.describe(), " ", steps.describe()); }
+  std::string packing_format() const override {
+    return concat("im2col ", backend.describe(), " ", steps.describe());
+  }
 
   void pack(const Filter& filter, std::byte* packed, Team& team) const override {
     const WeightReader reader(backend, conv, filter);
@@ -168,8 +175,8 @@ class Im2col final : public Routine, Scheme {
 
   void run_sample(const Work& work) const {
     const Index first = work.group * conv.group_out;
-    const Patch patch{work.box.samples, work.box.axes,
-                      {first + work.channels.begin, first + work.channels.end}};
+    const Patch patch{
+        work.box.samples, work.box.axes, {first + work.channels.begin, first + work.channels.end}};
     steps.for_each([&](const Step& step) {
       expand(work, step);
       multiply(work, step, patch);
@@ -185,7 +192,8 @@ class Im2col final : public Routine, Scheme {
     for_each_index(step.taps, [&](const Index3& tap) {
       const auto [d, h, w] = tap;
       inlet_.open(backend.simd(), conv, work.operands.input,
-                  {work.box, inputs, {Range{d, d + 1}, Range{h, h + 1}, Range{w, w + 1}}, true}, to);
+                  {work.box, inputs, {Range{d, d + 1}, Range{h, h + 1}, Range{w, w + 1}}, true},
+                  to);
       to += inputs.size() * inlet_.pitches().channel;
     });
   }
@@ -212,13 +220,15 @@ class Im2col final : public Routine, Scheme {
     for (Index r = 0; r < height; r += kBlockRows) {
       call.row_count = std::min(kBlockRows, height - r);
       const Index offset = weights_offset(work.group, step, work.channels.begin + r);
-      call.a = weights_.open({offset, call.row_count, step.terms(), true, patch.channels.begin + r}, work.operands.packed, work.scratch);
+      call.a = weights_.open({offset, call.row_count, step.terms(), true, patch.channels.begin + r},
+                             work.operands.packed, work.scratch);
       call.bias = bias_.in(work.operands.packed) + patch.channels.begin + r;
-      const ConstPointer next = r + kBlockRows < height || step.last
-                              ? weights + offset + call.row_count * step.terms()
-                              : weights + weights_offset(work.group, steps.after(step), work.channels.begin);
-      spread_prefetch(call, kernels_[0].spec(), call.row_count, step.terms() * work.panels.size(), next.data,
-                      kBlockRows * step.terms() * next.size);
+      const ConstPointer next =
+          r + kBlockRows < height || step.last
+              ? weights + offset + call.row_count * step.terms()
+              : weights + weights_offset(work.group, steps.after(step), work.channels.begin);
+      spread_prefetch(call, kernels_[0].spec(), call.row_count, step.terms() * work.panels.size(),
+                      next.data, kBlockRows * step.terms() * next.size);
       for (Index panel = work.panels.begin; panel < work.panels.end; ++panel) {
         const Index at = (panel - work.panels.begin) * panels_.width(0);
         call.b = columns_.in(work.scratch) + at;
@@ -248,7 +258,8 @@ class Im2col final : public Routine, Scheme {
 
 Offer offer_im2col(const Conv& conv, const Context& context) {
   const Scheme scheme{conv, Backend(conv, context)};
-  const double bytes = 1.0 * conv.groups * scheme.group_floats() * (has_scaled_weights(conv) ? 1 : scheme.backend.sum_bytes());
+  const double bytes = 1.0 * conv.groups * scheme.group_floats() *
+                       (has_scaled_weights(conv) ? 1 : scheme.backend.sum_bytes());
   return {{candidate_of<Im2col>("", scheme,
                                 with_weights(context, scheme.partition(1).cycles(), bytes))}};
 }

@@ -5,7 +5,8 @@
 
 namespace faltung::detail {
 
-// Integer kernels multiply x as it is stored, so zero padding becomes the constant that stands for it.
+// Integer kernels multiply x as it is stored, so zero padding becomes the constant that stands for
+// it.
 Conv with_stored_padding(Conv conv);
 
 // Gives a requantising routine its Operands::scales.

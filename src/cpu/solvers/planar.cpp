@@ -1,11 +1,11 @@
-// Few output channels on the slide kernel: vectors run along the width, and the filter slides down the
-// rows. A single row is cut into vectors, which then take the place of the rows.
+// Few output channels on the slide kernel: vectors run along the width, and the filter slides down
+// the rows. A single row is cut into vectors, which then take the place of the rows.
 #include "core/message.hpp"
-#include "cpu/blocks/weights.hpp"
 #include "cpu/blocks/cost.hpp"
 #include "cpu/blocks/outlet.hpp"
 #include "cpu/blocks/scratch.hpp"
 #include "cpu/blocks/slider.hpp"
+#include "cpu/blocks/weights.hpp"
 #include "cpu/solvers/forward.hpp"
 #include "cpu/solvers/solvers.hpp"
 
@@ -28,11 +28,12 @@ struct Scheme {
   Steps steps{conv, step_terms(), std::min<Index>(step_channels(), kMaxChain)};
   Outlet outlet{backend, conv, Along::width};
   // Each column tap shifts the vectors, so many of them straddle two cache lines.
-  Slider slider{backend,
-                {.axis = one_row ? Axis{.size = ceil_div(conv.axes[2].output(), lanes)} : conv.axes[1],
-                 .step_taps = steps.taps()[1],
-                 .filters = conv.group_out,
-                 .input_loads = 1 + (1 - 1.0 / steps.taps()[2]) * lanes / kLineFloats}};
+  Slider slider{
+      backend,
+      {.axis = one_row ? Axis{.size = ceil_div(conv.axes[2].output(), lanes)} : conv.axes[1],
+       .step_taps = steps.taps()[1],
+       .filters = conv.group_out,
+       .input_loads = 1 + (1 - 1.0 / steps.taps()[2]) * lanes / kLineFloats}};
   Index blocks = conv.group_out / slider.filters();  // in a group
   Index3 phases = {dilation_phases(conv.axes[0]), slider.phases(), 1};
   double valid = skips_padding ? valid_share(conv.axes[0]) * valid_share(conv.axes[1]) : 1;
@@ -75,15 +76,16 @@ struct Scheme {
     const double input =
         steps.count() * inlet.cycles(conv, Along::width, shape.samples, steps.channels(), lanes);
     const double drain = outlet.cycles(shape, std::min(shape.parts, blocks) * slider.filters());
-    const double cycles = shape.parts * (shape.samples * shape.outputs[0] * slice +
-                                         block_floats() * cost::kFromL3) +
-                          ceil_div(shape.parts, blocks) * (input + drain + steps.count() * kStepCycles);
-    return {cycles, (inlet.pitches().elements + sums_pitches(shape).elements) * 1.0 * backend.sum_bytes()};
+    const double cycles =
+        shape.parts * (shape.samples * shape.outputs[0] * slice + block_floats() * cost::kFromL3) +
+        ceil_div(shape.parts, blocks) * (input + drain + steps.count() * kStepCycles);
+    return {cycles,
+            (inlet.pitches().elements + sums_pitches(shape).elements) * 1.0 * backend.sum_bytes()};
   }
 
   Partition partition(int threads) const {
-    const Index3 granule = one_row ? Index3{1, 1, slider.outputs() * lanes}
-                                   : Index3{1, slider.outputs(), kLineFloats};
+    const Index3 granule =
+        one_row ? Index3{1, 1, slider.outputs() * lanes} : Index3{1, slider.outputs(), kLineFloats};
     const Space space{.whole = {conv.batch, conv.outputs(), conv.groups * blocks},
                       .phases = phases,
                       .granule = {1, granule, 1},
@@ -93,8 +95,8 @@ struct Scheme {
   }
 };
 
-// Weights are packed as [block][channel][slice tap][column tap][row tap][filter], and each bias as a
-// whole vector.
+// Weights are packed as [block][channel][slice tap][column tap][row tap][filter], and each bias as
+// a whole vector.
 class Planar final : public Routine, Scheme {
  public:
   Planar(const Scheme& scheme, int threads)
@@ -103,7 +105,8 @@ class Planar final : public Routine, Scheme {
         inlet_(gathering(partition_.shape())),
         sums_pitches_(sums_pitches(partition_.shape())),
         kernel_(kernel_for(lanes)),
-        last_kernel_(kernel_for(outlet.in_place() ? (conv.axes[2].output() - 1) % lanes + 1 : lanes)) {
+        last_kernel_(
+            kernel_for(outlet.in_place() ? (conv.axes[2].output() - 1) % lanes + 1 : lanes)) {
     window_ = scratch_.reserve(backend.sums(), inlet_.pitches().elements);
     sums_ = scratch_.reserve(backend.sums(), sums_pitches_.elements);
     lines_ = scratch_.reserve<SlideLine>(steps.channels() * steps.taps()[0] * steps.taps()[2]);
@@ -127,11 +130,11 @@ class Planar final : public Routine, Scheme {
       const Range channels{part * filters, (part + 1) * filters};
       const Pointer to = weights_.in(packed) + part * block_floats();
       reader.copy(first, to,
-                   {{conv.group_in, filter.in, conv.taps() * filters},
-                    {d.kernel, filter.tap[0], w.kernel * h.kernel * filters},
-                    {w.kernel, filter.tap[2], h.kernel * filters},
-                    {h.kernel, filter.tap[1], filters},
-                    {filters, filter.out, 1}});
+                  {{conv.group_in, filter.in, conv.taps() * filters},
+                   {d.kernel, filter.tap[0], w.kernel * h.kernel * filters},
+                   {w.kernel, filter.tap[2], h.kernel * filters},
+                   {h.kernel, filter.tap[1], filters},
+                   {filters, filter.out, 1}});
       reader.settle({to, channels, conv.group_in * conv.taps(), filters, 1});
       reader.read_biases(channels, bias_.in(packed) + channels.begin * lanes, lanes);
     });
@@ -144,13 +147,13 @@ class Planar final : public Routine, Scheme {
       bool padded = false;
       for_each_group(box.parts, blocks, [&](Index group, Range group_blocks) {
         const Index first_output = group * conv.group_out;
-        const Patch patch{box.samples, box.axes,
+        const Patch patch{box.samples,
+                          box.axes,
                           {first_output + group_blocks.begin * slider.filters(),
                            first_output + group_blocks.end * slider.filters()}};
         steps.for_each([&](const Step& step) {
           inlet_.open(backend.simd(), conv, operands.input,
-                      {box, step.inputs(conv, group), step.taps, !padded},
-                      window_.in(scratch));
+                      {box, step.inputs(conv, group), step.taps, !padded}, window_.in(scratch));
           padded = !steps.cuts_kernel();  // the next gather has its padding in the same cells
           run_step(operands, scratch, patch, step);
         });
@@ -186,8 +189,9 @@ class Planar final : public Routine, Scheme {
         const Index x = (c - step.channels.begin) * inlet_.pitches().channel +
                         inlet_.tap_offset(0, d - step.taps[0].begin);
         for (Index w = step.taps[2].begin; w < step.taps[2].end; ++w) {
-          lines[count++] = {x + inlet_.tap_offset(2, w - step.taps[2].begin),
-                            ((c * conv.axes[0].kernel + d) * conv.axes[2].kernel + w) * line_floats};
+          lines[count++] = {
+              x + inlet_.tap_offset(2, w - step.taps[2].begin),
+              ((c * conv.axes[0].kernel + d) * conv.axes[2].kernel + w) * line_floats};
         }
       }
     }
@@ -199,9 +203,8 @@ class Planar final : public Routine, Scheme {
     const ConstPlaced x{window_.in(scratch), inlet_.output_pitches()};
     const Placed sums{sums_.in(scratch), sums_pitches_};
     const ConstPlaced bias{bias_.in(operands.packed) + patch.channels.begin * lanes,
-                                   {.channel = lanes}};
-    const ConstPlaced start =
-        step.first ? bias : ConstPlaced{sums.data, sums.pitches};
+                           {.channel = lanes}};
+    const ConstPlaced start = step.first ? bias : ConstPlaced{sums.data, sums.pitches};
     const Placed y = step.last ? outlet.target(patch, operands, sums) : sums;
     const ConstPlaced side = outlet.side(patch, operands);
 
@@ -229,9 +232,10 @@ class Planar final : public Routine, Scheme {
             const auto grid = [&]<class Byte>(const BasicPlaced<Byte>& placed) {
               const Pitches& pitches = placed.pitches;
               return SlideGrid<Byte>{placed.at(n, d, h, 0, k), pitches.cell[2] * lanes,
-                                      pitches.cell[1], pitches.channel};
+                                     pitches.cell[1], pitches.channel};
             };
-            call.w = weights_.in(operands.packed) + (patch.channels.begin + k) * conv.group_in * conv.taps();
+            call.w = weights_.in(operands.packed) +
+                     (patch.channels.begin + k) * conv.group_in * conv.taps();
             call.start = grid(start);
             call.y = grid(y);
             call.side = grid(side);
@@ -304,8 +308,9 @@ Offer offer_planar(const Conv& conv, const Context& context) {
   }
   const Scheme scheme{conv, Backend(conv, context)};
   const double floats = 1.0 * conv.out_channels() * conv.group_in * conv.taps();
-  return {{candidate_of<Planar>("", scheme,
-                                with_weights(context, scheme.partition(1).cycles(), floats * scheme.backend.sum_bytes()))}};
+  return {{candidate_of<Planar>(
+      "", scheme,
+      with_weights(context, scheme.partition(1).cycles(), floats * scheme.backend.sum_bytes()))}};
 }
 
 }  // namespace

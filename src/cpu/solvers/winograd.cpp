@@ -1,10 +1,10 @@
-// Winograd's minimal filtering, fused: transform, product, inverse transform and epilogue all happen
-// on one box of tiles while it is in the cache.
+// Winograd's minimal filtering, fused: transform, product, inverse transform and epilogue all
+// happen on one box of tiles while it is in the cache.
 #include <algorithm>
 
 #include "core/message.hpp"
-#include "cpu/blocks/weights.hpp"
 #include "cpu/blocks/cost.hpp"
+#include "cpu/blocks/weights.hpp"
 #include "cpu/solvers/direct.hpp"
 #include "cpu/solvers/forward.hpp"
 #include "cpu/solvers/solvers.hpp"
@@ -39,7 +39,8 @@ class Winograd final : public Routine {
 
   std::string packing_format() const override {
     std::string format = "winograd";
-    for (const Split& split : scheme_.splits) format += concat(" ", split.describe(), split.strands);
+    for (const Split& split : scheme_.splits)
+      format += concat(" ", split.describe(), split.strands);
     return concat(format, " ", repair_->packing_format());
   }
 
@@ -47,7 +48,8 @@ class Winograd final : public Routine {
     products_.pack(filter, packed, team);
     repair_->pack(filter, repair_weights_.in(packed), team);
     const Index channels = scheme_.conv.out_channels();
-    WeightReader(scheme_.backend, scheme_.conv, filter).read_biases({0, channels}, bias_.in(packed));
+    WeightReader(scheme_.backend, scheme_.conv, filter)
+        .read_biases({0, channels}, bias_.in(packed));
     clear(bias_.in(packed) + channels, kLineFloats);
   }
 
@@ -116,7 +118,8 @@ class Winograd final : public Routine {
                                .y = y,
                                .residual = residual};
     const auto attempt = [&](const OutputTransform::Tile& some) {
-      return (!overwrites_residual || output_.rehearse(some, scratch)) && output_.run(some, scratch);
+      return (!overwrites_residual || output_.rehearse(some, scratch)) &&
+             output_.run(some, scratch);
     };
     Index done = 0;
     for_each_tile(box, [&](Index n, const Index3& at, const Index3& outputs) {
@@ -125,7 +128,9 @@ class Winograd final : public Routine {
       tile.residual.data = residual.at(n, at[0], at[1], at[2]);
       if (at[2] == 0 && output_.joins_tiles()) {
         const Index count = box.axes[2].count / outputs[2];
-        done = attempt(OutputTransform::join(tile, count, products_.tile_pitch())) ? count * outputs[2] : 0;
+        done = attempt(OutputTransform::join(tile, count, products_.tile_pitch()))
+                   ? count * outputs[2]
+                   : 0;
       }
       if (at[2] >= done && !attempt(tile)) {
         Box alone{{box.samples.begin + n, box.samples.begin + n + 1}};
@@ -141,7 +146,8 @@ class Winograd final : public Routine {
     }
   }
 
-  // The transforms spread a NaN or an infinity over its whole tile. Direct sums keep it in its window.
+  // The transforms spread a NaN or an infinity over its whole tile. Direct sums keep it in its
+  // window.
   void repair(Box box, Index group, Index sheet, const Placed& y, Operands operands,
               std::byte* scratch) const {
     const Range panels = scheme_.panels_of(sheet);
@@ -174,7 +180,8 @@ constexpr std::size_t kMostCandidates = 4;
 
 Offer offer_winograd(const Conv& conv, const Context& context) {
   const Backend backend(conv, context);
-  if (backend.sums() != DType::f32) return Offer::refuse("it is accurate enough only for sums in f32");
+  if (backend.sums() != DType::f32)
+    return Offer::refuse("it is accurate enough only for sums in f32");
   if (has_scaled_weights(conv)) return Offer::refuse("it would widen the 8-bit weights");
   const std::array options = {splits_of(conv.axes[0]), splits_of(conv.axes[1]),
                               splits_of(conv.axes[2])};
@@ -194,7 +201,8 @@ Offer offer_winograd(const Conv& conv, const Context& context) {
                      options[1][i / options[2].size() % options[1].size()],
                      options[2][i % options[2].size()]};
     if (!scheme.fits() || scheme.expected_error() > kMostError * tune("ERR", 1)) continue;
-    const double weights = 1.0 * sizeof(float) * conv.groups * scheme.terms() * scheme.panels.total_width();
+    const double weights =
+        1.0 * sizeof(float) * conv.groups * scheme.terms() * scheme.panels.total_width();
     const auto total = [&](double cycles) { return with_weights(context, cycles, weights, 3); };
     if (best.size() == most && total(scheme.least_cycles()) >= best.back().cycles) continue;
     const Costed costed{scheme.splits, total(scheme.cycles())};

@@ -28,7 +28,8 @@ Range ChunkedAxis::boxes() const {
 
 Index ChunkedAxis::next_source(Index box_number, Index chunk) const {
   // Chunks that lie wholly within the input add only to their own boxes.
-  const Range plain{ceil_div(axis_.pad_begin, cells_), floor_div(axis_.size + axis_.pad_begin, cells_)};
+  const Range plain{ceil_div(axis_.pad_begin, cells_),
+                    floor_div(axis_.size + axis_.pad_begin, cells_)};
   for (; chunk < count_; ++chunk) {
     if (plain.contains(chunk) && chunk != box_number) {
       chunk = (chunk < box_number ? std::min(box_number, plain.end) : plain.end) - 1;

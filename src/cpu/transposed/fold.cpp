@@ -1,5 +1,5 @@
-// The input gradient for what the stride's phases cannot do well: padding that has to be folded back
-// onto the input, and long strides, which take a matrix product and col2im.
+// The input gradient for what the stride's phases cannot do well: padding that has to be folded
+// back onto the input, and long strides, which take a matrix product and col2im.
 #include "core/message.hpp"
 #include "cpu/blocks/inlet.hpp"
 #include "cpu/blocks/outlet.hpp"
@@ -22,15 +22,16 @@ Conv writer_of(Conv conv) {
   return conv;
 }
 
-// Before the smaller problem packs them, weights are made plain as [channel of x][tap][channel of y].
+// Before the smaller problem packs them, weights are made plain as [channel of x][tap][channel of
+// y].
 class Fold final : public Routine, FoldScheme {
  public:
   Fold(const FoldScheme& scheme, const Candidate& candidate, int threads)
       : FoldScheme(scheme),
         inner_(candidate.build(inner(), threads)),
         reader_(reader_of(conv)),
-        outlet_(backend.with(sums == DType::f64 ? Arithmetic::f64 : Arithmetic::f32), writer_of(conv),
-                along, Outlet::Kernels::nothing),
+        outlet_(backend.with(sums == DType::f64 ? Arithmetic::f64 : Arithmetic::f32),
+                writer_of(conv), along, Outlet::Kernels::nothing),
         channels_(task_channels(conv.in_channels(), along)),
         box_pitches_(buffer(along, 1, sizes(&ChunkedAxis::cells), channels_)),
         reach_pitches_(buffer(along, 1, sizes(&ChunkedAxis::room), columns ? channels_ : 0)) {
@@ -46,7 +47,8 @@ class Fold final : public Routine, FoldScheme {
   }
 
   Footprint footprint() const override {
-    return {std::max(scratch_.bytes(), inner_->footprint().scratch), shared_.bytes(), packed_.bytes()};
+    return {std::max(scratch_.bytes(), inner_->footprint().scratch), shared_.bytes(),
+            packed_.bytes()};
   }
 
   std::string packing_format() const override {
@@ -92,7 +94,8 @@ class Fold final : public Routine, FoldScheme {
 
   std::string describe() const override {
     const auto [d, h, w] = sizes(&ChunkedAxis::cells);
-    return concat("chunks of ", samples, "x", d, "x", h, "x", w, " cells, each in ", inner_->describe());
+    return concat("chunks of ", samples, "x", d, "x", h, "x", w, " cells, each in ",
+                  inner_->describe());
   }
 
  private:
@@ -119,8 +122,10 @@ class Fold final : public Routine, FoldScheme {
     const Index parts = ceil_div(conv.in_channels(), channels_);
     work.team.for_each(work.samples.size() * parts, [&](Index task, std::byte* scratch) {
       const Index first = task % parts * channels_;
-      visit(Part{task / parts, {first, std::min(first + channels_, conv.in_channels())},
-                 boxes_.in(work.operands.shared) + task * box_pitch()}, scratch);
+      visit(Part{task / parts,
+                 {first, std::min(first + channels_, conv.in_channels())},
+                 boxes_.in(work.operands.shared) + task * box_pitch()},
+            scratch);
     });
   }
 
@@ -139,7 +144,8 @@ class Fold final : public Routine, FoldScheme {
     const auto next = [&](int a, Index chunk) { return axes[a].next_source(work.box[a], chunk); };
     for (Index d = next(0, 0); d < axes[0].count(); d = next(0, d + 1)) {
       for (Index h = next(1, 0); h < axes[1].count(); h = next(1, h + 1)) {
-        for (Index w = next(2, 0); w < axes[2].count(); w = next(2, w + 1)) add_chunk(work, {d, h, w});
+        for (Index w = next(2, 0); w < axes[2].count(); w = next(2, w + 1))
+          add_chunk(work, {d, h, w});
       }
     }
 
@@ -199,18 +205,26 @@ class Fold final : public Routine, FoldScheme {
       const Axis& axis = conv.axes[a];
       const Index cell = reach_pitches_.cell[a];
       outputs[a] = {axes[a].window(), matrix.pitches.cell[a], axis.stride * cell};
-      taps[a] = {axis.kernel, std::exchange(tap_pitch, tap_pitch * axis.kernel), axis.dilation * cell};
+      taps[a] = {axis.kernel, std::exchange(tap_pitch, tap_pitch * axis.kernel),
+                 axis.dilation * cell};
       first[a] = axes[a].halo() * axis.stride;
     }
     clear(reached.data, reach_pitches_.elements);
     copy_strided(adding(), matrix.data, reached.data,
-                 {taps[2], taps[1], taps[0], outputs[2], outputs[1], outputs[0],
+                 {taps[2],
+                  taps[1],
+                  taps[0],
+                  outputs[2],
+                  outputs[1],
+                  outputs[0],
                   {channels, conv.taps(), reach_pitches_.channel}});
     return {reached.at(0, first[0], first[1], first[2]), reach_pitches_};
   }
 
   void fold(const Placed& cells, const Index3& chunk, const Index3& box, const Part& part) const {
-    const auto runs = [&](int a, auto visit) { axes[a].for_each_run(chunk[a], axes[a].box(box[a]), visit); };
+    const auto runs = [&](int a, auto visit) {
+      axes[a].for_each_run(chunk[a], axes[a].box(box[a]), visit);
+    };
     const auto loop = [&](int a, const Stretch& run) {
       return Loop{run.count, cells.pitches.cell[a], run.step * box_pitches_.cell[a]};
     };
@@ -220,7 +234,9 @@ class Fold final : public Routine, FoldScheme {
           copy_strided(adding(), cells.at(0, d, h, w),
                        part.sums + box_pitches_.offset(0, slices.first, rows.first, row.first),
                        {{part.channels.size(), cells.pitches.channel, box_pitches_.channel},
-                        loop(2, row), loop(1, rows), loop(0, slices)});
+                        loop(2, row),
+                        loop(1, rows),
+                        loop(0, slices)});
         });
       });
     });

@@ -31,7 +31,8 @@ FoldScheme::FoldScheme(const Conv& problem, const Backend& processor, bool by_co
     : conv(problem),
       backend(processor),
       columns(by_columns),
-      along(!columns && conv.x.channel == 1 && conv.in_channels() > 1 ? Along::channels : Along::width),
+      along(!columns && conv.x.channel == 1 && conv.in_channels() > 1 ? Along::channels
+                                                                      : Along::width),
       // The smaller problem has used up most of what f32 may err.
       sums(most_additions(conv, columns) > kMaxChain / 4.0 ? DType::f64 : backend.sums()) {
   for (int a = 0; a < kAxes; ++a) axes[a] = {conv.axes[a], conv.padding_mode, 1};
@@ -82,7 +83,8 @@ Pitches FoldScheme::window_pitches() const {
 
 Pitches FoldScheme::result_pitches() const {
   if (!columns) return buffer(along, samples, sizes(&ChunkedAxis::cells), conv.in_channels());
-  return buffer(Along::channels, samples, sizes(&ChunkedAxis::window), conv.in_channels() * conv.taps());
+  return buffer(Along::channels, samples, sizes(&ChunkedAxis::window),
+                conv.in_channels() * conv.taps());
 }
 
 Conv FoldScheme::inner() const {
@@ -109,10 +111,12 @@ Conv FoldScheme::inner() const {
 
 double FoldScheme::cycles(double inner_cycles) const {
   const double chunks = ceil_div(conv.batch, samples) * volume(axes, &ChunkedAxis::count);
-  // Each buffer is written once and read once, the sums twice. Col2im moves one row of taps at a time.
+  // Each buffer is written once and read once, the sums twice. Col2im moves one row of taps at a
+  // time.
   const double traffic = 2.5 * samples * sample_elements() * cost::kFromL3;
   const Axis& width = conv.axes[2];
-  const double run = width.dilation == 1 && width.kernel >= 4 ? std::min<Index>(width.kernel, backend.lanes()) : 1;
+  const double run =
+      width.dilation == 1 && width.kernel >= 4 ? std::min<Index>(width.kernel, backend.lanes()) : 1;
   const double col2im = columns ? result_pitches().elements / run * 2 * cost::kStore : 0;
   return chunks * (inner_cycles + traffic + col2im + 4 * cost::kRound);
 }

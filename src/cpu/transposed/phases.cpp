@@ -1,6 +1,6 @@
-// The input gradient, and so transposed convolution, as forward problems. The inputs of one phase of the
-// stride are reached by every so-many-th tap, as if by a dense convolution of y with those taps
-// mirrored. No inserted zero is ever multiplied, and every forward solver applies.
+// The input gradient, and so transposed convolution, as forward problems. The inputs of one phase
+// of the stride are reached by every so-many-th tap, as if by a dense convolution of y with those
+// taps mirrored. No inserted zero is ever multiplied, and every forward solver applies.
 #include <numeric>
 #include <vector>
 
@@ -16,7 +16,8 @@ namespace {
 // Each phase is planned and run on its own. Longer strides are left to the product and col2im.
 constexpr double kMostPhases = 64;
 
-// The taps that reach input `phase` of `axis`, and every stride-th after it; the last of them first.
+// The taps that reach input `phase` of `axis`, and every stride-th after it; the last of them
+// first.
 Stretch taps_of(const Axis& axis, Index phase) {
   const Index period = axis.stride / std::gcd(axis.stride, axis.dilation);
   for (Index tap = axis.kernel - 1; tap >= std::max<Index>(0, axis.kernel - period); --tap) {
@@ -71,7 +72,8 @@ class Phase {
 
   std::string describe_taps() const {
     std::string text = "taps";
-    for (const Stretch& taps : taps_) text += concat(" ", taps.first, ":", taps.count, ":", taps.step);
+    for (const Stretch& taps : taps_)
+      text += concat(" ", taps.first, ":", taps.count, ":", taps.step);
     return text;
   }
 
@@ -84,7 +86,8 @@ class Phase {
       dense.dilation = axis.dilation / std::gcd(axis.stride, axis.dilation);
       dense.pad_begin = (taps_[a].first * axis.dilation - axis.pad_begin - first_[a]) / axis.stride;
     } else if (a + 1 == kAxes) {
-      // No tap reaches these inputs. Windows that lie wholly in the padding leave just the epilogue.
+      // No tap reaches these inputs. Windows that lie wholly in the padding leave just the
+      // epilogue.
       dense.pad_begin = outputs;
     }
     dense.pad_end = outputs + dense.extent() - 1 - dense.size - dense.pad_begin;
@@ -107,7 +110,8 @@ Index3 phase_counts(const Conv& conv) {
 
 std::vector<Phase> phases_of(const Conv& conv) {
   std::vector<Phase> phases;
-  for_each_index(phase_counts(conv), [&](const Index3& first) { phases.emplace_back(conv, first); });
+  for_each_index(phase_counts(conv),
+                 [&](const Index3& first) { phases.emplace_back(conv, first); });
   return phases;
 }
 

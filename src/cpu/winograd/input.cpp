@@ -40,9 +40,9 @@ ConstPointer InputTransform::run(const void* x, const Box& box, Index group,
     const Index first = group * conv.group_in + c;
     pass.vectors = ceil_div(count, scheme_.backend.lanes());
     // Later blocks find the padding where the first has left it.
-    ConstPointer window = inlet_.open(scheme_.backend.simd(), conv, x,
-                                      {whole_tiles, {first, first + count}, taps, c == 0},
-                                      window_.in(scratch));
+    ConstPointer window =
+        inlet_.open(scheme_.backend.simd(), conv, x,
+                    {whole_tiles, {first, first + count}, taps, c == 0}, window_.in(scratch));
     for (Index n = 0; n < box.samples.size(); ++n) {
       along(0, pass, window + n * inlet_.pitches().sample,
             result_.in(scratch) + n * sample_pitch + c);

@@ -6,10 +6,10 @@
 namespace faltung::detail {
 namespace {
 
-// By the number of products. Each stands for itself and its negative, so that the transforms can share
-// work, and zero is added where the count needs it. They are the multiples of 1/8 with the least
-// error gain: 2.19 for F(4, 3), where the usual 1 and 2 give 3.28. So few bits also keep the input and
-// output matrices exact.
+// By the number of products. Each stands for itself and its negative, so that the transforms can
+// share work, and zero is added where the count needs it. They are the multiples of 1/8 with the
+// least error gain: 2.19 for F(4, 3), where the usual 1 and 2 give 3.28. So few bits also keep the
+// input and output matrices exact.
 constexpr std::array<std::array<double, 3>, kMaxPoints + 1> kMagnitudes = {{
     {},
     {},

@@ -3,11 +3,14 @@
 namespace faltung::detail {
 
 OutputTransform::OutputTransform(const WinogradScheme& scheme, Arena& scratch)
-    : scheme_(scheme), width_(scheme.widest_sheet()), discarded_(scratch.reserve(DType::f32, width_)) {
+    : scheme_(scheme),
+      width_(scheme.widest_sheet()),
+      discarded_(scratch.reserve(DType::f32, width_)) {
   const Backend& backend = scheme.backend;
   for (int a = 0; a + 1 < kAxes; ++a) {
     const TransformSpec spec{scheme.splits[a].matrices().output};
-    kernels_.push_back(scheme.splits[a].transforms() ? backend.kernel(spec) : backend.portable(spec));
+    kernels_.push_back(scheme.splits[a].transforms() ? backend.kernel(spec)
+                                                     : backend.portable(spec));
     halfway_[a] = scratch.reserve(DType::f32, scheme.points() * width_);
   }
   const int lanes = backend.lanes();

@@ -23,8 +23,8 @@ class OutputTransform {
     Index joined_pitch = 0;  // of the products, from one row to the next, if it was joined
   };
 
-  // Tiles of a single row are too little work for a call. Then `count` neighbours can be joined into one
-  // tile of as many rows.
+  // Tiles of a single row are too little work for a call. Then `count` neighbours can be joined
+  // into one tile of as many rows.
   bool joins_tiles() const {
     return !scheme_.splits[0].transforms() && !scheme_.splits[1].transforms();
   }

@@ -49,7 +49,8 @@ PointProducts::PointProducts(const WinogradScheme& scheme, const BoxShape& shape
 PointProducts::Sum PointProducts::list_terms(const Index3& pieces) const {
   const Index channels = scheme_.conv.group_in;
   Sum sum{.pieces = pieces, .terms = pieces[0] * pieces[1] * pieces[2] * channels};
-  sum.chain = round_up(ceil_div(sum.terms, ceil_div(sum.terms, WinogradScheme::kChain)), kTileUnroll);
+  sum.chain =
+      round_up(ceil_div(sum.terms, ceil_div(sum.terms, WinogradScheme::kChain)), kTileUnroll);
   Index listed = 0;
   for_each_index(pieces, [&](const Index3& piece) {
     Index a = flatten(piece, pieces_of(scheme_)) * scheme_.piece_pitch;
@@ -153,9 +154,13 @@ ConstPointer PointProducts::transform_taps(const Filter& filter, const Block& bl
   Pointer to = scratch + scheme_.points() * cell;
   clear(from, floats);
   const Index offset = filter.offset(block.group, columns.begin, block.channels.begin, first);
-  WeightReader(scheme_.backend, scheme_.conv, filter).copy(offset, from,
-               {taps[0], taps[1], taps[2], {block.channels.size(), filter.in, width},
-                {columns.size(), filter.out, 1}});
+  WeightReader(scheme_.backend, scheme_.conv, filter)
+      .copy(offset, from,
+            {taps[0],
+             taps[1],
+             taps[2],
+             {block.channels.size(), filter.in, width},
+             {columns.size(), filter.out, 1}});
 
   Index repeats = 1;
   for (int a = 0; a < kAxes; ++a) {
@@ -189,8 +194,8 @@ void PointProducts::place_points(ConstPointer points, const Block& block, Pointe
       const Range chain{begin, std::min(begin + sum->chain, sum->terms)};
       const Index count = std::min(end, chain.end) - term;
       std::copy_n(from.as<float>(), count * width,
-                  weights.as<float>() + (terms_before + chain.begin) * sheet_width + column * chain.size() +
-                      (term - chain.begin) * width);
+                  weights.as<float>() + (terms_before + chain.begin) * sheet_width +
+                      column * chain.size() + (term - chain.begin) * width);
       from += count * width;
       term += count;
     }

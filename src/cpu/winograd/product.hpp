@@ -7,9 +7,9 @@
 
 namespace faltung::detail {
 
-// The transformed weights, and their products with the transformed input: one matrix product for each
-// point. Weights are packed as [group][sheet][point][chain][panel][term][width], which is the order in
-// which a task reads them.
+// The transformed weights, and their products with the transformed input: one matrix product for
+// each point. Weights are packed as [group][sheet][point][chain][panel][term][width], which is the
+// order in which a task reads them.
 class PointProducts {
  public:
   PointProducts(const WinogradScheme& scheme, const BoxShape& shape, Arena& scratch, Arena& packed);

@@ -10,10 +10,12 @@
 namespace faltung::detail {
 namespace {
 
-// Transformed input that a thread may hold. Beyond L2 it pays only where the weights are larger still.
+// Transformed input that a thread may hold. Beyond L2 it pays only where the weights are larger
+// still.
 constexpr Index kMostTileBytes = Index{4} << 20;
 
-// Of transforming one line of vectors: a load, a store and two or three multiply-adds for each point.
+// Of transforming one line of vectors: a load, a store and two or three multiply-adds for each
+// point.
 double line_cycles(const Split& split) {
   return split.points() * (1.1 + 0.1 * split.points());
 }
@@ -104,8 +106,8 @@ bool WinogradScheme::fits() const {
   return 4 * tile_bytes() <= kMostTileBytes;
 }
 
-// For one tile and one group. Each pass works on all that the passes before it have made, and on the
-// plain cells of the axes after it.
+// For one tile and one group. Each pass works on all that the passes before it have made, and on
+// the plain cells of the axes after it.
 double WinogradScheme::input_cycles() const {
   double made = 1;
   double cycles = 0;
@@ -162,7 +164,8 @@ TaskCost WinogradScheme::estimate(const BoxShape& shape) const {
   const double bytes = count * tile_bytes() + 2.0 * inlet.pitches().elements * sizeof(float);
   const double weights = 1.0 * terms() * panels.total_width() / sheets * shape.parts;
   const double weight_bytes = weights * sizeof(float);
-  const double spilled = std::clamp((bytes + std::min(weight_bytes, bytes)) / target.l2_bytes - 1, 0.0, 1.0);
+  const double spilled =
+      std::clamp((bytes + std::min(weight_bytes, bytes)) / target.l2_bytes - 1, 0.0, 1.0);
   const double spill = spilled * count * points() * pieces() * conv.group_in * cost::kFromL3;
   const double per_weight = bytes + weight_bytes < target.l2_bytes ? 0
                             : weight_bytes < target.l3_bytes / 4   ? cost::kFromL3

@@ -53,7 +53,8 @@ std::vector<Split> splits_of(const Axis& axis) {
     }
     // More points mean more weights and more error, so they have to save something.
     constexpr double kLeastSaving = 0.03;
-    if (all_products(best) < (1 - kLeastSaving) * all_products(splits.back())) splits.push_back(best);
+    if (all_products(best) < (1 - kLeastSaving) * all_products(splits.back()))
+      splits.push_back(best);
   }
   return splits;
 }

@@ -9,8 +9,8 @@
 namespace faltung::detail {
 
 // How one axis becomes F(outputs, taps). Dilation divides the outputs into phases that are dense
-// problems. A stride deals the taps into strands that have none, and each strand is cut into pieces of
-// `taps`. All pieces share the transform, so they are summed like so many more input channels.
+// problems. A stride deals the taps into strands that have none, and each strand is cut into pieces
+// of `taps`. All pieces share the transform, so they are summed like so many more input channels.
 //
 // An axis that is not transformed is F(1, 1), with a piece for each tap.
 struct Split {

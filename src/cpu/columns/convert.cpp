@@ -1,0 +1,35 @@
+#include "cpu/blocks/strided.hpp"
+#include "cpu/columns/columns.hpp"
+#include "runtime/workspace.hpp"
+
+namespace faltung::detail::columns {
+
+void convert(const Placement& source, const void* from, const Placement& target, void* to,
+             const Means& means) {
+  constexpr Index kTaskElements = Index{1} << 15;
+  constexpr Index kAmplePieces = 16;
+  std::array<Loop, Dims::kCapacity> loops;
+  Index elements = 1;
+  for (std::size_t d = 0; d < source.shape.size(); ++d) {
+    loops[d] = {source.shape[d], source.strides[d], target.strides[d]};
+    elements *= source.shape[d];
+  }
+  // Tasks cut the outermost loop that is long enough.
+  std::ranges::sort(loops, std::greater(), [&](const Loop& loop) {
+    return std::pair(std::min(loop.count, kAmplePieces), std::abs(loop.to));
+  });
+  const Loop cut = loops[0];
+  const Index tasks = std::min(cut.count, ceil_div(elements, kTaskElements));
+
+  const Simd& simd = simd_for(means.target.isa);
+  const Workspace workspace({}, static_cast<std::size_t>(means.team.bytes()));
+  ThreadTeam(means.team, workspace.data()).for_each(tasks, [&](Index task, std::byte* /*scratch*/) {
+    const Range some = even_piece(cut.count, tasks, task);
+    copy_strided(
+        {simd}, ConstPointer(from, source.type) + some.begin * cut.from,
+        Pointer(to, target.type) + some.begin * cut.to,
+        {{some.size(), cut.from, cut.to}, loops[1], loops[2], loops[3], loops[4], loops[5]});
+  });
+}
+
+}  // namespace faltung::detail::columns
