@@ -21,6 +21,7 @@ dependencies:
   - onnxruntime
   - pillow
   - pytest
+  - scikit-image
   - scipy
   - timm
   - torchvision=*=cpu*
