@@ -8,7 +8,7 @@ import importlib
 from types import ModuleType
 
 from faltung import _core
-from faltung._columns import col2im, im2col, pack_weights
+from faltung._columns import col2im, convert, im2col, pack_weights
 from faltung._functions import (
     conv,
     conv_grad_bias,
@@ -31,6 +31,7 @@ __all__ = [
     "conv_grad_weight",
     "conv_integer",
     "conv_transpose",
+    "convert",
     "im2col",
     "pack_weights",
 ]

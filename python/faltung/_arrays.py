@@ -11,14 +11,16 @@ from faltung._dtypes import LONG_NAMES, numpy_type
 
 Shape = tuple[int, ...]
 
+_DLPACK_HOST_DEVICES = (1, 3, 11)  # plain, and pinned by CUDA or ROCm
+# Stands in for types that the buffer protocol cannot even describe, and is refused in their place.
+_NO_NUMBERS = np.empty(1, bool)
+
 
 class Kind:
     """NumPy's arrays and whatever it can view. Subclasses serve the other libraries."""
 
     def borrow(self, array: Any, name: str, writable: bool) -> Array:
-        if writable and isinstance(array, list | tuple):
-            raise TypeError(f"{name} is a {type(array).__name__}; it must be an array")
-        array = np.asarray(array)
+        array = numpy_view(array, name) if writable else np.asarray(array)
         if array.dtype.kind not in "fiu" and array.dtype.name == "bfloat16":
             return _hold(array.view(np.uint16), array, name, writable, "bf16")
         try:
@@ -70,7 +72,15 @@ class TorchKind(Kind):
             capsule = self._export(array)
         except (BufferError, RuntimeError) as error:
             raise TypeError(f"{name} does not lend its memory: {error}") from None
-        return _hold(capsule, array, name, writable)
+        memory = _hold(capsule, array, name, writable)
+        if array.is_cuda:
+            cuda = self._torch.cuda
+            if array.device.index != cuda.current_device():
+                raise ValueError(
+                    f"{name} is on {array.device}; make that the current GPU with torch.cuda.device"
+                )
+            memory.set_stream(cuda.current_stream().cuda_stream)
+        return memory
 
     def empty(self, like: Any, shape: Shape, dtype: str) -> Any:
         return self._torch.empty(shape, dtype=self._types[dtype], device=like.device)
@@ -90,25 +100,49 @@ class TorchKind(Kind):
 
 
 class DLPackKind(Kind):
-    """Any other library. Its arrays may be immutable, so results start out as NumPy's."""
+    """Any other library. Its arrays may be immutable, so on the CPU results begin as NumPy's."""
 
     def borrow(self, array: Any, name: str, writable: bool) -> Array:
         return _hold(array, array, name, writable)
 
+    def empty(self, like: Any, shape: Shape, dtype: str) -> Any:
+        if (library := _gpu_library(like)) is None:
+            return super().empty(like, shape, dtype)
+        return library.empty(shape, dtype=getattr(library, LONG_NAMES[dtype]))
+
     def finish(self, like: Any, result: Any) -> Any:
-        if not hasattr(like, "__array_namespace__"):
-            return result
-        return like.__array_namespace__().from_dlpack(result)
+        if isinstance(result, np.ndarray) and hasattr(like, "__array_namespace__"):
+            return like.__array_namespace__().from_dlpack(result)
+        return result
 
     def copy(self, array: Any) -> Any:
-        return super().copy(np.from_dlpack(array))
+        if (library := _gpu_library(array)) is None:
+            return super().copy(np.from_dlpack(array))
+        return library.asarray(array, copy=True)
 
     def dense(self, array: Any) -> Any:
-        return super().dense(np.from_dlpack(array))
+        return array if _gpu_library(array) else super().dense(np.from_dlpack(array))
+
+    def beside(self, like: Any, values: np.ndarray[Any, Any]) -> Any:
+        library = _gpu_library(like)
+        return values if library is None else library.asarray(values)
 
 
-# Stands in for types that the buffer protocol cannot even describe, and is refused in their place.
-_NO_NUMBERS = np.empty(1, bool)
+def _gpu_library(array: Any) -> Any:
+    """The module that makes such arrays, or None if this one is in the CPU's memory."""
+    if array.__dlpack_device__()[0] in _DLPACK_HOST_DEVICES:
+        return None
+    if hasattr(array, "__array_namespace__"):
+        return array.__array_namespace__()
+    return sys.modules[type(array).__module__.partition(".")[0]]
+
+
+def numpy_view(array: Any, name: str) -> np.ndarray[Any, Any]:
+    """Never a copy, to which a result would be written in vain."""
+    try:
+        return np.asarray(array if isinstance(array, np.ndarray) else memoryview(array))
+    except TypeError:
+        raise TypeError(f"{name} is a {type(array).__name__}; it must be an array") from None
 
 
 def _hold(memory: Any, array: Any, name: str, writable: bool, dtype: str | None = None) -> Array:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from faltung import _core
 from faltung._arrays import Result, kind_of, read
-from faltung._dtypes import short_name
+from faltung._dtypes import FLOATS, short_name
 from faltung._keywords import ArrayT, Keywords, Order, PerAxis, read_settings
 
 if TYPE_CHECKING:
@@ -94,4 +94,14 @@ def pack_weights(
     matrix_format = _core.read_format(order, align, align_out)
     result = Result(None, w, matrix_format.packed_shape(source), _type_or(dtype, source))
     matrix_format.pack_weights(source, result.memory)
+    return result.finish()
+
+
+def convert(x: Any, dtype: Any) -> Any:
+    """A dense copy of x in another float type, rounded once, to nearest even."""
+    source, wanted = read(x, "x"), short_name(dtype, "dtype")
+    if source.dtype not in FLOATS or wanted not in FLOATS:
+        raise TypeError(f"x has type {source.dtype} and dtype is {wanted}; both must be floats")
+    result = Result(None, x, source.shape, wanted)
+    _core.convert(source, result.memory)
     return result.finish()

@@ -15,8 +15,7 @@ class Array:
     def shape(self) -> tuple[int, ...]: ...
     @property
     def dtype(self) -> str: ...
-    @property
-    def on_gpu(self) -> bool: ...
+    def set_stream(self, stream: int, /) -> None: ...
 
 class Settings:
     @property
@@ -85,3 +84,14 @@ class Unfolding:
     def col2im(
         self, settings: Settings, columns: Array, out: Array, accumulate: object, /
     ) -> None: ...
+
+def convert(x: Array, out: Array, /) -> None: ...
+def correlate(
+    settings: Settings,
+    input: object,
+    weights: object,
+    pad_begin: list[int],
+    output: object,
+    single: bool,
+    /,
+) -> None: ...

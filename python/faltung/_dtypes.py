@@ -15,6 +15,7 @@ LONG_NAMES = {
     "s8": "int8",
     "s32": "int32",
 }
+FLOATS = ("f32", "f64", "f16", "bf16")
 _SHORT_NAMES = {long: short for short, long in LONG_NAMES.items()}
 
 

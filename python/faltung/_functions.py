@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from faltung._arrays import Result, read, read_optional
 from faltung._core import Array, Request, Settings, Weights
+from faltung._dtypes import FLOATS
 from faltung._keywords import Activation, ArrayT, Keywords, Layout, Options, PerAxis, read_settings
 from faltung._weights import borrow_weights
 
@@ -16,7 +17,7 @@ if TYPE_CHECKING:
 
 def read_floats(array: object, name: str) -> Array:
     floats = read(array, name)
-    if floats.dtype in ("u8", "s8", "s32"):
+    if floats.dtype not in FLOATS:
         raise TypeError(
             f"{name} has type {floats.dtype}; it must be a float "
             "(conv_integer and QuantizedConv take integers)"

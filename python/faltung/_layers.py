@@ -17,7 +17,8 @@ if TYPE_CHECKING:
 
 
 def _snapshot(value: Any) -> Any:
-    return kind_of(value).copy(value) if hasattr(value, "shape") else copy.deepcopy(value)
+    is_array = hasattr(value, "shape") or hasattr(value, "__dlpack__")
+    return kind_of(value).copy(value) if is_array else copy.deepcopy(value)
 
 
 def _rebuild(layer_type: type, w: Any, bias: Any, arguments: dict[str, Any]) -> Any:

@@ -3,6 +3,7 @@
 #include <bit>
 #include <string_view>
 
+#include "gpu/runtime/driver.hpp"
 #include "module.hpp"
 #include "values.hpp"
 
@@ -51,7 +52,8 @@ std::optional<Place> place_of_tensor(int device_type, int ordinal) {
 
 std::string describe(Place place) {
   if (place.device == Device::cpu) return "the CPU";
-  return detail::concat(detail::name_of(place.device), ":", place.ordinal);
+  return detail::concat(detail::name_of(place.device), ":", place.ordinal,
+                        place.has_stream ? " in PyTorch" : "");
 }
 
 // The caller adds the type's name, which only the array's own library can spell.
@@ -118,6 +120,18 @@ void Array::hold_tensor(nb::handle object, bool writable) {
            Dims({held_tensor_.stride_ptr(), rank})};
 }
 
+void Array::set_stream(Stream stream) {
+  stream_ = stream;
+  place_.has_stream = true;
+}
+
+void Array::run(detail::FunctionRef<void(Stream)> work) const {
+  const nb::gil_scoped_release released;
+  work(stream_);
+  if (place_.device == Device::cpu || place_.has_stream) return;
+  detail::gpu::driver_for(place_.device).wait(stream_);
+}
+
 void Array::require_rank(std::size_t rank) const {
   if (rank >= 1 && rank <= Dims::kCapacity) return;
   reject(name_, " has ", rank, " dimensions; it must have 1 to ", Dims::kCapacity);
@@ -147,7 +161,9 @@ void bind_array(nb::module_& module) {
       .def_prop_ro("shape", [](const Array& self) { return to_tuple(self.view().shape); })
       .def_prop_ro("dtype",
                    [](const Array& self) { return detail::name_of(self.view().type).data(); })
-      .def_prop_ro("on_gpu", [](const Array& self) { return self.place() != Place{}; });
+      .def("set_stream", [](Array& self, std::uintptr_t stream) {
+        self.set_stream(std::bit_cast<Stream>(stream));
+      });
 }
 
 }  // namespace faltung::python

@@ -7,6 +7,7 @@
 #include <optional>
 #include <string>
 
+#include "core/function_ref.hpp"
 #include "faltung/options.hpp"
 #include "faltung/view.hpp"
 
@@ -18,6 +19,7 @@ namespace nb = nanobind;
 struct Place {
   Device device = Device::cpu;
   int ordinal = 0;
+  bool has_stream = false;  // its library has told us on which stream it works
 
   bool operator==(const Place&) const = default;
 };
@@ -34,6 +36,12 @@ class Array {
   const View& view() const { return view_; }
   Place place() const { return place_; }
 
+  void set_stream(Stream stream);
+
+  // Calls `work` without the GIL, with the stream on which this array is ready. If that is unknown,
+  // DLPack has made it the default stream, and the work ends before this returns.
+  void run(detail::FunctionRef<void(Stream)> work) const;
+
   // Each throws, naming this array.
   void require_shape(const Dims& shape) const;
   void require_beside(const Array& other) const;
@@ -46,6 +54,7 @@ class Array {
   std::string name_;
   View view_;
   Place place_;
+  Stream stream_ = nullptr;
   Py_buffer buffer_{};
   std::unique_ptr<Py_buffer, void (*)(Py_buffer*)> held_buffer_{nullptr, PyBuffer_Release};
   nb::ndarray<nb::ro> held_tensor_;

@@ -5,6 +5,7 @@
 
 #include "array.hpp"
 #include "core/element.hpp"
+#include "faltung/convert.hpp"
 #include "module.hpp"
 #include "settings.hpp"
 #include "values.hpp"
@@ -76,8 +77,7 @@ void run_im2col(const Unfolding& unfolding, const Settings& settings, const Arra
   out.require_shape(unfolding.shape);
   check_matrix_type(out, x);
   const Options options = options_for(settings, x, out);
-  const nb::gil_scoped_release released;
-  im2col(x.view(), out.view(), unfolding.columns, options);
+  x.run([&](Stream stream) { im2col(x.view(), out.view(), unfolding.columns, options, stream); });
 }
 
 void run_col2im(const Unfolding& unfolding, const Settings& settings, const Array& matrix,
@@ -90,15 +90,20 @@ void run_col2im(const Unfolding& unfolding, const Settings& settings, const Arra
   check_matrix_type(matrix, out);
   const Store store = read_flag("accumulate", accumulate) ? Store::accumulate : Store::overwrite;
   const Options options = options_for(settings, matrix, out);
-  const nb::gil_scoped_release released;
-  col2im(matrix.view(), out.view(), unfolding.columns, store, options);
+  matrix.run([&](Stream stream) {
+    col2im(matrix.view(), out.view(), unfolding.columns, store, options, stream);
+  });
 }
 
 void run_pack_weights(const MatrixFormat& format, const Array& w, const Array& out) {
   check_matrix_type(out, w);
   const Options options = options_for({}, w, out);
-  const nb::gil_scoped_release released;
-  pack_weights(w.view(), out.view(), format, options);
+  w.run([&](Stream stream) { pack_weights(w.view(), out.view(), format, options, stream); });
+}
+
+void run_convert(const Array& x, const Array& out) {
+  const Options options = options_for({}, x, out);
+  x.run([&](Stream stream) { convert(x.view(), out.view(), options, stream); });
 }
 
 }  // namespace
@@ -120,6 +125,7 @@ void bind_columns(nb::module_& module) {
       .def_prop_ro("input_shape", [](const Unfolding& self) { return to_tuple(self.input_shape); })
       .def("im2col", run_im2col)
       .def("col2im", run_col2im, typed, typed, typed, any);
+  module.def("convert", run_convert);
 }
 
 }  // namespace faltung::python

@@ -21,9 +21,10 @@ struct HeldWeights {
   HeldWeights(const Array& w, const Array* b, const Array* scale, const Array* zero_point)
       : taps(&w),
         bias(b),
-        weights(Weights::borrow(
-            w.view(),
-            {.bias = view_of(b), .scale = view_of(scale), .zero_point = view_of(zero_point)})) {
+        weights(Weights::borrow(w.view(), {.bias = view_of(b),
+                                           .scale = view_of(scale),
+                                           .zero_point = view_of(zero_point),
+                                           .device = w.place().device})) {
     for (const Array* part : {b, scale, zero_point}) {
       if (part != nullptr) part->require_beside(w);
     }
@@ -63,7 +64,9 @@ Storage storage_of(const Array& array, const Dims& shape, const Array& input) {
 }
 
 // The library has one kind of refusal. To tell a TypeError, ask it about the types alone.
-Plan plan_or_explain(const Request& request) {
+Plan plan_beside(const Array& input, Request& request) {
+  request.options.device = input.place().device;
+  request.gpu = input.place().ordinal;
   try {
     return cached_plan(request);
   } catch (const InvalidArgument&) {
@@ -107,11 +110,12 @@ void run(Request& request, const Array& input, const HeldWeights& weights, const
     }
     problem.residual = storage.strides;
   }
-  request.options.device = input.place().device;
-  const Plan plan = plan_or_explain(request);
+  const Plan plan = plan_beside(input, request);
   check_bias(weights.bias, input);
-  const nb::gil_scoped_release released;
-  plan.run(input.view(), weights.weights, out.view(), {.residual = view_of(residual)});
+  input.run([&](Stream stream) {
+    plan.run(input.view(), weights.weights, out.view(),
+             {.residual = view_of(residual), .stream = stream});
+  });
 }
 
 void run_grad_weight(Request& request, const Array& x, const Array& grad_y, const Array& grad_w,
@@ -121,11 +125,11 @@ void run_grad_weight(Request& request, const Array& x, const Array& grad_y, cons
   problem.y = storage_of(grad_y, problem.y_shape(), x);
   problem.w = storage_of(grad_w, problem.w_shape(), x);
   if (grad_bias != nullptr) storage_of(*grad_bias, {problem.out_channels}, x);
-  request.options.device = x.place().device;
-  const Plan plan = plan_or_explain(request);
+  const Plan plan = plan_beside(x, request);
   check_bias(grad_bias, x);
-  const nb::gil_scoped_release released;
-  plan.run(x.view(), grad_y.view(), grad_w.view(), view_of(grad_bias));
+  x.run([&](Stream stream) {
+    plan.run(x.view(), grad_y.view(), grad_w.view(), view_of(grad_bias), {.stream = stream});
+  });
 }
 
 nb::list list_axes(const Request& request) {

@@ -26,4 +26,5 @@ NB_MODULE(_core, module) {
   bind_settings(module);
   bind_convolution(module);
   bind_columns(module);
+  bind_ndimage(module);
 }

@@ -9,5 +9,6 @@ void bind_array(nanobind::module_& module);
 void bind_settings(nanobind::module_& module);
 void bind_convolution(nanobind::module_& module);
 void bind_columns(nanobind::module_& module);
+void bind_ndimage(nanobind::module_& module);
 
 }  // namespace faltung::python

@@ -30,7 +30,7 @@ struct SameRequest {
   }
 
   bool operator()(const Request& a, const Request& b) const {
-    if (fields(a.options) != fields(b.options)) return false;
+    if (fields(a.options) != fields(b.options) || a.gpu != b.gpu) return false;
     // A problem that pads with NaN does not equal itself.
     if (std::isnan(a.problem.pad_value)) return a.problem.to_string() == b.problem.to_string();
     return a.problem == b.problem;

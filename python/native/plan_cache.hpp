@@ -13,6 +13,7 @@ inline constexpr std::size_t kMaxCachedPlans = 1024;
 struct Request {
   Problem problem;
   Options options;
+  int gpu = 0;  // its ordinal: two in one machine may want different plans
 };
 
 // Call it with the GIL, which it releases while it plans. A new plan displaces the one that has

@@ -1,0 +1,104 @@
+"""Filtering a real image: by the library's solvers where they apply, else by a list of taps."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from faltung import _core
+from faltung._keywords import Options, read_settings
+from faltung._planes import correlate_by_blocks, correlate_directly, suits_blocks
+
+# SciPy takes a weight for zero unless its magnitude exceeds this.
+_NEGLIGIBLE = float(np.finfo(np.float64).eps)
+_LARGEST_SINGLE = float(np.finfo(np.float32).max)
+# Interleaved colours fill the vectors of the list of taps as they are. The solvers are twice as
+# fast, but must pull them apart and put them back, which pays only for this many taps (measured).
+_SHORT_AXIS = 32
+_TAPS_TO_SEPARATE_COLOURS = 49
+
+
+class Border(NamedTuple):
+    mode: str  # the library's padding mode
+    fill: float
+    centres: list[int]  # cells of padding at the beginning of each axis
+
+
+def filter_image(
+    image: NDArray[Any],
+    taps: NDArray[Any],
+    border: Border,
+    result: NDArray[Any],
+    options: Options | None = None,
+) -> None:
+    """The three arrays have one rank. `result` may overlap the others."""
+    if image.size == 0:
+        return
+    if image.ndim == 0:
+        image, taps, result = image[None], taps[None], result[None]
+        border = border._replace(centres=[0])
+    if not _is_plain(image):
+        image = image.astype(image.dtype.newbyteorder("="))
+    target = result
+    if not _is_plain(result) or np.may_share_memory(image, result):
+        target = np.empty(result.shape, result.dtype.newbyteorder("="))
+
+    taps = np.array(taps, np.float64, order="C")
+    magnitudes = np.abs(taps)
+    taps[~(magnitudes > _NEGLIGIBLE)] = 0
+    fill = border.fill if border.mode == "constant" else 0
+    keywords = {"padding_mode": border.mode, "pad_value": fill, **(options or {})}
+    single = (
+        image.dtype == target.dtype == np.float32
+        and magnitudes.max() <= _LARGEST_SINGLE
+        and not abs(fill) > _LARGEST_SINGLE
+    )
+    if not (single and _try_solvers(image, taps, border.centres, target, keywords)):
+        settings = read_settings("correlate", keywords)
+        _core.correlate(settings, image, taps, border.centres, target, bool(single))
+    if target is not result:
+        result[...] = target
+
+
+def _is_plain(array: NDArray[Any]) -> bool:
+    return array.dtype.isnative and all(step % array.itemsize == 0 for step in array.strides)
+
+
+def _solver_order(image: NDArray[Any], taps: NDArray[Any]) -> list[int | None] | None:
+    """The image's axes as (batch, *spatial), or None where the list of taps serves better."""
+    spatial = sorted(range(image.ndim), key=lambda axis: -abs(image.strides[axis]))
+    unfiltered = [axis for axis in spatial if taps.shape[axis] == 1]
+    batch = None
+    if image.shape[spatial[-1]] < _SHORT_AXIS and spatial[-1] in unfiltered and image.ndim > 1:
+        if taps.size < _TAPS_TO_SEPARATE_COLOURS:
+            return None
+        batch = spatial[-1]
+    elif image.ndim > 2 and unfiltered and unfiltered[0] != spatial[-1]:
+        batch = unfiltered[0]
+    spatial = [axis for axis in spatial if axis != batch]
+    return [batch, *spatial] if len(spatial) <= 3 else None
+
+
+def _try_solvers(
+    image: NDArray[Any],
+    taps: NDArray[Any],
+    centres: list[int],
+    result: NDArray[Any],
+    keywords: dict[str, Any],
+) -> bool:
+    if (order := _solver_order(image, taps)) is None:
+        return False
+
+    def arranged(array: NDArray[Any]) -> NDArray[Any]:
+        turned = array.transpose([axis for axis in order if axis is not None])
+        return turned[None, None] if order[0] is None else turned[:, None]
+
+    x, w, y = arranged(image), arranged(taps.astype(np.float32)), arranged(result)
+    centres = [centres[axis] for axis in order[1:] if axis is not None]
+    if suits_blocks(x, w, keywords["pad_value"]):
+        correlate_by_blocks(x, w, y, centres, keywords)
+    elif w.all():
+        correlate_directly(x, w, y, centres, keywords)
+    else:
+        return False  # the solvers multiply by every weight, and 0 * NaN would spread
+    return True

@@ -1,0 +1,137 @@
+// Each task converts the window of one tile, sums it row by row, and converts the rows back.
+#include "filter/filter.hpp"
+
+#include <algorithm>
+
+#include "cpu/blocks/padding.hpp"
+#include "cpu/blocks/scratch.hpp"
+#include "filter/tiling.hpp"
+#include "planner/plan_state.hpp"
+#include "runtime/machine.hpp"
+#include "runtime/workspace.hpp"
+
+namespace faltung::python {
+namespace {
+
+using detail::Range;
+
+Index count_weights(const ImageFilter& filter) {
+  Index count = 1;
+  for (const FilterAxis& axis : filter.axes) count *= axis.kernel;
+  return count;
+}
+
+template <class Sum>
+class TiledFilter {
+ public:
+  TiledFilter(const ImageFilter& filter, const RowKernels<Sum>& kernels, int threads)
+      : filter_(filter),
+        kernels_(kernels),
+        weights_(filter.weights, static_cast<std::size_t>(count_weights(filter))),
+        tiling_(filter.axes, std::ssize(weights_) - std::ranges::count(weights_, 0.0), sizeof(Sum),
+                threads) {
+    for (Index i = 0; i < std::ssize(weights_); ++i) {
+      if (weights_[i] == 0) continue;
+      Index offset = 0;
+      for (const TiledAxis& axis : tiling_.axes) {
+        offset += i / axis.weight_step % axis.kernel * axis.pitch;
+      }
+      taps_.push_back({offset, static_cast<Sum>(weights_[i])});
+    }
+    constexpr Index kOverrun = kOverrunBytes / sizeof(Sum);
+    box_ = scratch_.reserve<Range>(std::ssize(tiling_.axes));
+    window_ = scratch_.reserve<Sum>(tiling_.window_sums() + kOverrun);
+    sums_ = scratch_.reserve<Sum>(tiling_.row().tile * tiling_.cell.size + kOverrun);
+  }
+
+  void run(const std::byte* input, std::byte* output, detail::TeamSpec spec) const {
+    spec.scratch = scratch_.bytes();
+    const detail::Workspace workspace({}, static_cast<std::size_t>(spec.bytes()));
+    detail::ThreadTeam team(spec, workspace.data());
+    team.for_each(tiling_.tiles(), [&](Index tile, std::byte* scratch) {
+      Range* const box = box_.in(scratch);
+      locate(tile, box);
+      gather(box, 0, input, window_.in(scratch));
+      emit(box, 0, window_.in(scratch), sums_.in(scratch), output);
+    });
+  }
+
+ private:
+  void locate(Index tile, Range* box) const {
+    for (std::size_t i = tiling_.axes.size(); i-- > 0;) {
+      const TiledAxis& axis = tiling_.axes[i];
+      const Index tiles = detail::ceil_div(axis.size, axis.tile);
+      const Index first = tile % tiles * axis.tile;
+      box[i] = {first, std::min(first + axis.tile, axis.size)};
+      tile /= tiles;
+    }
+  }
+
+  // Fills axes `depth` and up of the window.
+  void gather(const Range* box, std::size_t depth, const std::byte* input, Sum* window) const {
+    const TiledAxis& axis = tiling_.axes[depth];
+    const TiledAxis& cell = tiling_.cell;
+    detail::Stretch left{box[depth].begin - axis.pad_begin, box[depth].size() + axis.kernel - 1};
+    while (left.count > 0) {
+      const auto [count, source, step] = detail::first_run(left, axis.size, filter_.mode);
+      if (!source) {
+        std::fill_n(window, count * axis.pitch, static_cast<Sum>(filter_.pad_value));
+      } else if (&axis == &tiling_.row()) {
+        kernels_.load(input + *source * axis.input_step,
+                      {count, step * axis.input_step, cell.size, cell.input_step}, window);
+      } else {
+        for (Index i = 0; i < count; ++i) {
+          gather(box, depth + 1, input + (*source + i * step) * axis.input_step,
+                 window + i * axis.pitch);
+        }
+      }
+      window += count * axis.pitch;
+      left = {left.first + count, left.count - count};
+    }
+  }
+
+  // Writes axes `depth` and up of the tile.
+  void emit(const Range* box, std::size_t depth, const Sum* window, Sum* sums,
+            std::byte* output) const {
+    const TiledAxis& axis = tiling_.axes[depth];
+    const TiledAxis& cell = tiling_.cell;
+    const Index count = box[depth].size();
+    output += box[depth].begin * axis.output_step;
+    if (&axis == &tiling_.row()) {
+      kernels_.sum(window, taps_, sums, count * cell.size);
+      kernels_.store(sums, {count, axis.output_step, cell.size, cell.output_step}, output);
+      return;
+    }
+    for (Index i = 0; i < count; ++i) {
+      emit(box, depth + 1, window + i * axis.pitch, sums, output + i * axis.output_step);
+    }
+  }
+
+  const ImageFilter& filter_;
+  RowKernels<Sum> kernels_;
+  std::span<const double> weights_;
+  Tiling tiling_;
+  std::vector<Tap<Sum>> taps_;
+
+  detail::Arena scratch_;
+  detail::Slot<Range> box_;
+  detail::Slot<Sum> window_;
+  detail::Slot<Sum> sums_;
+};
+
+}  // namespace
+
+void apply_filter(const ImageFilter& filter, const std::byte* input, std::byte* output,
+                  const Options& options) {
+  const Isa isa = detail::target_for(options.isa).isa;
+  // The reference's threads keep subnormals, as SciPy does.
+  const detail::TeamSpec spec = detail::team_for(options, Algorithm::reference);
+  if (filter.single) {
+    TiledFilter(filter, single_kernels(isa), spec.threads).run(input, output, spec);
+  } else {
+    const RowKernels<double> kernels = exact_kernels(isa, filter.input_type, filter.output_type);
+    TiledFilter(filter, kernels, spec.threads).run(input, output, spec);
+  }
+}
+
+}  // namespace faltung::python

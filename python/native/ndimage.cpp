@@ -1,0 +1,62 @@
+// The filter behind faltung.ndimage, which has checked the arguments.
+#include <nanobind/ndarray.h>
+
+#include <bit>
+
+#include "filter/filter.hpp"
+#include "module.hpp"
+#include "settings.hpp"
+#include "values.hpp"
+
+namespace faltung::python {
+namespace {
+
+using InputImage = nb::ndarray<nb::ro, nb::device::cpu>;
+using OutputImage = nb::ndarray<nb::device::cpu>;
+using DenseWeights = nb::ndarray<const double, nb::c_contig, nb::device::cpu>;
+
+Pixel pixel_of(nb::dlpack::dtype type) {
+  using Code = nb::dlpack::dtype_code;
+  const auto code = static_cast<Code>(type.code);
+  const int doublings = std::countr_zero(type.bits / 8U);
+  if (code == Code::Bool || code == Code::UInt) return static_cast<Pixel>(doublings);
+  if (code == Code::Int) return static_cast<Pixel>(static_cast<int>(Pixel::s8) + doublings);
+  if (type == nb::dtype<float>()) return Pixel::f32;
+  if (type == nb::dtype<double>()) return Pixel::f64;
+  reject_type("an image must hold integers, float32 or float64");
+}
+
+void correlate(const Settings& settings, const InputImage& input, const DenseWeights& weights,
+               const nb::list& pad_begin, const OutputImage& output, bool single) {
+  ImageFilter filter{.weights = weights.data(),
+                     .mode = settings.geometry.padding_mode,
+                     .pad_value = settings.geometry.pad_value,
+                     .input_type = pixel_of(input.dtype()),
+                     .output_type = pixel_of(output.dtype())};
+  filter.single = single && filter.input_type == Pixel::f32 && filter.output_type == Pixel::f32;
+  const std::size_t rank = input.ndim();
+  if (rank == 0 || input.size() == 0 || weights.size() == 0 || weights.ndim() != rank ||
+      !std::equal(input.shape_ptr(), input.shape_ptr() + rank, output.shape_ptr(),
+                  output.shape_ptr() + output.ndim())) {
+    detail::reject("the images must have one shape and the weights their rank; none may be empty");
+  }
+  for (std::size_t i = 0; i < rank; ++i) {
+    filter.axes.push_back(
+        {.size = input.shape_ptr()[i],
+         .kernel = weights.shape_ptr()[i],
+         .pad_begin = read_index("pad_begin", pad_begin[i]),
+         .input_step = input.stride(i) * static_cast<Index>(input.itemsize()),
+         .output_step = output.stride(i) * static_cast<Index>(output.itemsize())});
+  }
+  const nb::gil_scoped_release released;
+  apply_filter(filter, static_cast<const std::byte*>(input.data()),
+               static_cast<std::byte*>(output.data()), settings.options);
+}
+
+}  // namespace
+
+void bind_ndimage(nb::module_& module) {
+  module.def("correlate", correlate);
+}
+
+}  // namespace faltung::python

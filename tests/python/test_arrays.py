@@ -1,0 +1,145 @@
+"""How arrays of each library get in and out."""
+
+import array
+import sys
+import tracemalloc
+
+import numpy as np
+import pytest
+import torch
+
+import faltung
+
+X = np.arange(12, dtype=np.float32).reshape(1, 2, 6)
+W = np.ones((1, 2, 3), np.float32)
+Y = [[[24, 30, 36, 42]]]
+
+
+class Foreign:
+    """An array of a library that speaks only DLPack and the array API."""
+
+    def __init__(self, values):
+        self.values = values
+
+    def __dlpack__(self, **keywords):
+        return self.values.__dlpack__(**keywords)
+
+    def __dlpack_device__(self):
+        return self.values.__dlpack_device__()
+
+    def __array_namespace__(self):
+        return Foreign
+
+    @staticmethod
+    def from_dlpack(source):
+        return Foreign(np.from_dlpack(source))
+
+
+def misaligned(values):
+    memory = bytearray(1) + values.tobytes()
+    return np.frombuffer(memory, values.dtype, offset=1).reshape(values.shape)
+
+
+def field_of_records(values):
+    records = np.zeros(values.shape, [("flag", np.uint8), ("value", values.dtype)])
+    records["value"] = values
+    return records["value"]
+
+
+def as_buffer(values):
+    return memoryview(array.array("f", values.flat)).cast("B").cast("f", values.shape)
+
+
+def read_only(values):
+    return np.broadcast_to(values, values.shape)
+
+
+def byte_swapped(values):
+    return values.astype(values.dtype.newbyteorder())
+
+
+@pytest.mark.parametrize(
+    "wrap",
+    [misaligned, field_of_records, as_buffer, read_only, byte_swapped, torch.tensor, Foreign],
+)
+def test_any_array_can_be_an_input(wrap):
+    assert np.asarray(faltung.conv(X, wrap(W))).tolist() == Y
+    assert np.asarray(faltung.Conv(wrap(W))(X)).tolist() == Y
+    assert np.from_dlpack(faltung.conv(wrap(X), W)).tolist() == Y
+
+
+@pytest.mark.parametrize(
+    ("wrap", "kind"),
+    [
+        (np.array, np.ndarray),
+        (as_buffer, np.ndarray),
+        (torch.tensor, torch.Tensor),
+        (Foreign, Foreign),
+    ],
+)
+def test_the_result_is_of_the_inputs_library(wrap, kind):
+    assert type(faltung.conv(wrap(X), W)) is kind
+    assert type(faltung.im2col(wrap(X), 2)) is kind
+
+
+@pytest.mark.parametrize("wrap", [np.asarray, memoryview, torch.from_numpy, Foreign])
+def test_out_is_written_in_place(wrap):
+    memory = np.zeros((1, 1, 8), np.float32)
+    out = wrap(memory[..., ::2])
+    assert faltung.conv(X, W, out=out) is out
+    assert memory.tolist() == [[[24, 0, 30, 0, 36, 0, 42, 0]]]
+
+
+def test_nothing_is_copied():
+    x = np.ones((1, 4, 512, 1024), np.float32)[..., ::-2]
+    out = np.empty((1, 512, 512, 4), np.float32).transpose(0, 3, 1, 2)
+    tracemalloc.start()
+    faltung.conv(x, np.ones((4, 4, 1, 1), np.float32), out=out)
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert peak < x.nbytes / 100
+    assert (out == 4).all()
+
+
+def test_disjoint_channels_of_one_array_may_be_input_and_output():
+    both = np.ones((2, 5, 4), np.float32)
+    faltung.conv(both[..., :2], W, padding=1, groups=1, layout="channels_last", out=both[..., 2:3])
+    assert both[0, :, 2].tolist() == [4, 6, 6, 6, 4]
+
+
+@pytest.mark.parametrize("wrap", [np.asarray, torch.tensor])
+def test_an_empty_batch(wrap):
+    y = faltung.conv(wrap(X[:0]), W)
+    assert y.shape == (0, 1, 4)
+    assert faltung.conv_grad_input(y, W, (0, 2, 6)).shape == (0, 2, 6)
+    assert faltung.conv_grad_weight(wrap(X[:0]), y, W.shape).tolist() == (W * 0).tolist()
+    assert faltung.conv_grad_bias(y).tolist() == [0]
+    assert faltung.col2im(faltung.im2col(wrap(X[:0]), 3), (0, 2, 6), 3).shape == (0, 2, 6)
+
+
+@pytest.mark.parametrize("wrap", [np.array, torch.tensor])
+def test_no_reference_is_kept(wrap):
+    x, w = wrap(X), wrap(W)
+    before = sys.getrefcount(x), sys.getrefcount(w)
+    faltung.conv(x, w)
+    faltung.Conv(w)(x)
+    with pytest.raises(ValueError, match="read-only"):
+        faltung.conv(x, w, out=read_only(np.zeros((1, 1, 4), np.float32)))
+    assert (sys.getrefcount(x), sys.getrefcount(w)) == before
+
+
+def test_a_gradient_is_not_dropped_in_silence():
+    w = torch.nn.Parameter(torch.tensor(W))
+    with pytest.raises(ValueError, match="w requires a gradient"):
+        faltung.conv(X, w)
+    with torch.no_grad():
+        assert faltung.conv(X, w).tolist() == Y
+    assert faltung.Conv(w)(X).tolist() == Y
+
+
+def test_autograd_notices_a_write_to_out():
+    factor, out = torch.ones(4, requires_grad=True), torch.zeros(1, 1, 4)
+    loss = (factor * out).sum()
+    faltung.conv(X, W, out=out)
+    with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+        loss.backward()

@@ -1,0 +1,256 @@
+import inspect
+import platform
+import tracemalloc
+from unittest.mock import Mock
+
+import numpy as np
+import pytest
+import scipy.ndimage
+from hypothesis import given
+from hypothesis import strategies as st
+from oracle import views
+
+from faltung import _filter, ndimage
+from faltung._filter import Border, filter_image
+
+MODES = ["reflect", "constant", "nearest", "mirror", "wrap"]
+MODES += ["grid-mirror", "grid-constant", "grid-wrap"]
+INTEGERS = [np.dtype(f"{kind}{size}") for kind in "ui" for size in (1, 2, 4, 8)]
+EXACT = [*INTEGERS, np.dtype(bool), np.dtype(np.float64)]
+RANDOM = np.random.default_rng(0)
+on_x86 = pytest.mark.skipif(
+    platform.machine() != "x86_64", reason="elsewhere SciPy may fuse its sums, and saturates"
+)
+
+
+@st.composite
+def filters(draw):
+    """A function's name, an image of values around 100, weights and the other arguments."""
+    random = np.random.default_rng(draw(st.integers(0)))
+    rank = draw(st.integers(1, 5))
+    most = [300, 70, 20, 8, 5][rank - 1]
+    shape = draw(st.lists(st.integers(1, most), min_size=rank, max_size=rank))
+    axes = draw(st.permutations(range(rank)))[: draw(st.integers(1, rank))]
+    # SciPy reads out of bounds where the kernel reaches past twice the image's size.
+    kernel = {
+        a: draw(st.integers(1, min(2 * shape[a] + 1, 30 // (1 + rank)))) for a in sorted(axes)
+    }
+    listed = sorted(axes) if len(axes) == rank else axes
+    weights = random.standard_normal(list(kernel.values()))
+    if draw(st.booleans()):
+        weights *= random.random(weights.shape) < 0.6
+    arguments = {
+        "mode": draw(st.sampled_from(MODES)),
+        "cval": draw(st.sampled_from([0, -2.7, 300])),
+        "origin": [draw(st.integers(-(kernel[a] // 2), (kernel[a] - 1) // 2)) for a in listed],
+        "axes": [a - rank * draw(st.booleans()) for a in axes],
+    }
+    name = draw(st.sampled_from(["correlate", "convolve"]))
+    return name, random.uniform(0, 127, shape), weights, arguments
+
+
+def assert_single_precision(actual, name, image, weights, **arguments):
+    """The promise for float32: NaN where SciPy has it, and a small L2 error elsewhere."""
+    peer = getattr(scipy.ndimage, name)
+    expected = peer(image, weights, np.float64, **arguments)
+    bound = peer(abs(image), abs(weights), **arguments | {"cval": abs(arguments.get("cval", 0))})
+    finite = np.isfinite(expected)
+    assert actual.dtype == np.float32
+    np.testing.assert_array_equal(actual[~finite], expected[~finite])
+    error = np.linalg.norm(actual[finite] - expected[finite])
+    assert error <= 1e-5 * np.linalg.norm(bound[finite])
+
+
+@pytest.mark.parametrize("name", ["correlate", "convolve"])
+def test_the_signature_is_scipys(name):
+    def parameters(module):
+        listed = inspect.signature(getattr(module, name)).parameters.values()
+        return [(p.name, p.kind, p.default) for p in listed]
+
+    assert parameters(ndimage) == parameters(scipy.ndimage)
+
+
+@on_x86
+@given(filters(), views(), st.sampled_from(EXACT), st.sampled_from([None, *EXACT, np.float32]))
+def test_exact_types_get_scipys_bits(case, view, dtype, output):
+    name, image, weights, arguments = case
+    image = view(image > 60 if dtype.kind == "b" else image, dtype)
+    expected = getattr(scipy.ndimage, name)(image, weights, output, **arguments)
+    actual = getattr(ndimage, name)(image, weights, output, **arguments)
+    assert (actual.dtype, actual.shape) == (expected.dtype, expected.shape)
+    assert actual.tobytes() == expected.tobytes()
+
+
+@given(filters(), views(), st.sampled_from([1, np.nan, np.inf]))
+def test_float32_is_within_its_tolerance(case, view, odd_one):
+    name, image, weights, arguments = case
+    image.flat[image.size // 3] = odd_one
+    image, out = view(image), view(image.T).T
+    assert getattr(ndimage, name)(image, weights, out, **arguments) is out
+    assert_single_precision(out, name, image, weights, **arguments)
+
+
+@given(filters(), st.sampled_from([(1, 1j), (1j, 1), (1j, 1j)]))
+def test_complex_numbers(case, units):
+    name, image, weights, arguments = case
+    image, weights = image + units[0] * np.flip(image), weights + units[1] * np.flip(weights)
+    arguments["cval"] += units[0]
+    expected = getattr(scipy.ndimage, name)(image, weights, **arguments)
+    actual = getattr(ndimage, name)(image, weights, **arguments)
+    np.testing.assert_allclose(actual, expected, rtol=0, atol=1e-9, strict=True)
+
+
+LARGE = [
+    ((300, 1100), (5, 4)),
+    ((210, 500, 3), (3, 7, 1)),
+    ((100, 200, 3), (21, 21, 1)),
+    ((40, 50, 150), (3, 4, 5)),
+    ((3, 20, 70, 90, 3), (1, 3, 3, 3, 1)),
+    ((5, 20, 30, 40), (1, 3, 3, 3)),
+    ((300, 300, 3), (2, 2, 3)),
+    ((200_000,), (33,)),
+    ((150, 170), (31, 31)),
+]
+
+
+@on_x86
+@pytest.mark.parametrize(("shape", "kernel"), LARGE)
+def test_images_of_many_tiles_on_every_isa(shape, kernel):
+    image, weights = RANDOM.integers(0, 256, shape, np.uint8), RANDOM.standard_normal(kernel)
+    expected = scipy.ndimage.correlate(image, weights, np.float64, "wrap")
+    border = Border("circular", 0, [size // 2 for size in kernel])
+    for isa, threads in [("portable", 1), ("avx2", 3), ("avx512", 2)]:
+        actual = np.empty(shape)
+        filter_image(image, weights, border, actual, {"isa": isa, "threads": threads})
+        np.testing.assert_array_equal(actual, expected)
+
+
+@pytest.mark.parametrize(("shape", "kernel"), LARGE)
+@pytest.mark.parametrize("first_weight", [0, 1])
+def test_large_float32_images(shape, kernel, first_weight):
+    image, weights = RANDOM.random(shape, np.float32), RANDOM.random(kernel)
+    weights.flat[0] = first_weight
+    assert_single_precision(ndimage.convolve(image, weights), "convolve", image, weights)
+
+
+@pytest.mark.parametrize(
+    ("shape", "kernel", "origin"),
+    [
+        ((431, 523), (31, 31), 0),
+        ((400, 450), (18, 25), (-9, 12)),
+        ((3, 300, 301), (1, 24, 26), (0, 11, -13)),
+        ((300, 290, 3), (21, 21, 1), 0),
+    ],
+)
+@pytest.mark.parametrize("mode", ["reflect", "constant", "wrap"])
+def test_large_kernels_by_blocks(shape, kernel, origin, mode, monkeypatch):
+    spy = Mock(wraps=_filter.correlate_by_blocks)
+    monkeypatch.setattr(_filter, "correlate_by_blocks", spy)
+    image = RANDOM.standard_normal(shape, np.float32)[::-1]
+    weights = RANDOM.standard_normal(kernel) * (RANDOM.random(kernel) < 0.98)
+    arguments = {"mode": mode, "cval": 2, "origin": origin}
+    actual = ndimage.correlate(image, weights, **arguments)
+    spy.assert_called_once()
+    expected = ndimage.correlate(image, weights, np.float64, **arguments)
+    assert np.linalg.norm(actual - expected) <= 1e-5 * np.linalg.norm(expected)
+
+
+@pytest.mark.parametrize("patch", [0, 1e-6, 1e6, np.nan, -np.inf])
+def test_a_dark_or_bright_patch_does_not_disturb_its_surroundings(patch):
+    image = RANDOM.uniform(1, 2, (430, 470)).astype(np.float32)
+    image[100:125, 200:225] = patch
+    weights = RANDOM.uniform(1, 2, (21, 21))
+    expected = ndimage.correlate(image, weights, np.float64)
+    np.testing.assert_allclose(ndimage.correlate(image, weights), expected, rtol=1e-5)
+
+
+@on_x86
+@pytest.mark.parametrize("dtype", INTEGERS)
+def test_sums_of_any_size_become_scipys_integers(dtype):
+    powers = 2.0 ** np.arange(70)
+    sums = np.concatenate([powers, powers - 0.5, powers * 1.5, [0, np.nan, np.inf]])
+    sums = np.concatenate([sums, -sums])
+    expected = scipy.ndimage.correlate(sums, [1], dtype)
+    np.testing.assert_array_equal(ndimage.correlate(sums, [1], dtype), expected)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("nothing", [0, 1e-17, np.nan])
+def test_a_nan_under_a_zero_weight_does_not_spread(dtype, nothing):
+    image = np.array([1, 2, np.nan, 4, 5], dtype)
+    actual = ndimage.correlate(image, [1, nothing, 1], mode="constant", cval=np.inf)
+    np.testing.assert_array_equal(actual, [np.inf, np.nan, 6, np.nan, np.inf])
+
+
+def test_values_beyond_float32_may_lie_in_the_weights_or_the_border():
+    image = np.array([1e-30, 2e-30], np.float32)
+    np.testing.assert_allclose(ndimage.correlate(image, [1e40]), [1e10, 2e10], rtol=1e-6)
+    actual = ndimage.correlate(image, [1e-10, 1], mode="constant", cval=1e40)
+    np.testing.assert_allclose(actual, [1e30, 2e-30], rtol=1e-6)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.int16])
+@pytest.mark.parametrize(
+    ("mode", "numpy_mode"), [("reflect", "symmetric"), ("mirror", "reflect"), ("wrap", "wrap")]
+)
+def test_a_kernel_much_longer_than_the_image(dtype, mode, numpy_mode):
+    image, weights = np.array([1, 5, 2], dtype), np.arange(1, 42)
+    expected = np.correlate(np.pad(image, 20, numpy_mode), weights)
+    np.testing.assert_array_equal(ndimage.correlate(image, weights, mode=mode), expected)
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8", "u1", ">f4", ">i2", "c8"])
+def test_the_output_may_be_the_input(dtype):
+    image, weights = RANDOM.integers(0, 9, (300, 400)).astype(dtype), np.ones((3, 3))
+    expected = scipy.ndimage.correlate(image, weights)
+    assert ndimage.correlate(image, weights, image) is image
+    np.testing.assert_array_equal(image, expected)
+
+
+@pytest.mark.parametrize(
+    ("image", "weights"),
+    [([1, 2, 3], [1, 1]), (np.ones((0, 3)), np.ones((3, 3))), (3.0, 2.0), ([1.5, 2], [0, 0])],
+)
+def test_degenerate_arguments(image, weights):
+    expected = scipy.ndimage.convolve(image, weights)
+    np.testing.assert_array_equal(ndimage.convolve(image, weights), expected, strict=True)
+
+
+def test_integer_pixels_are_not_converted_whole():
+    image = np.ones((1000, 1000), np.uint8)
+    tracemalloc.start()
+    ndimage.correlate(image, np.ones((3, 3)))
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert peak < 1.1 * image.nbytes
+
+
+@pytest.mark.parametrize(
+    ("fault", "error", "message"),
+    [
+        ({"input": np.ones((4, 4), np.float16)}, TypeError, "input has dtype float16"),
+        ({"weights": [["a"]]}, TypeError, "weights has dtype"),
+        ({"weights": [1, 2]}, ValueError, r"weights has shape \(2,\); it must have 2 dim"),
+        ({"weights": np.ones((0, 3))}, ValueError, "none empty"),
+        ({"output": np.ones((4, 5))}, ValueError, "output has shape"),
+        ({"output": np.broadcast_to(1.0, (4, 4))}, ValueError, "output is read-only"),
+        ({"output": object}, TypeError, "output has dtype object"),
+        ({"output": np.ones((4, 4)), "weights": [[1j]]}, TypeError, "it must be complex"),
+        ({"mode": "edge"}, ValueError, "mode is 'edge'"),
+        ({"mode": ["wrap", "wrap"]}, ValueError, "mode is"),
+        ({"cval": "0"}, TypeError, "cval is '0'"),
+        ({"cval": 1j}, ValueError, "cval is 1j"),
+        (
+            {"origin": 2},
+            ValueError,
+            "origin is 2 on axis 0; with 3 weights it must be from -1 to 1",
+        ),
+        ({"origin": (0, 0, 0)}, ValueError, "origin is"),
+        ({"origin": 0.5}, TypeError, "origin is 0.5"),
+        ({"axes": (0, 2)}, ValueError, r"axes is \(0, 2\)"),
+        ({"axes": (0, -2)}, ValueError, "none may be repeated"),
+    ],
+)
+def test_bad_arguments(fault, error, message):
+    with pytest.raises(error, match=message):
+        ndimage.correlate(**{"input": np.ones((4, 4)), "weights": np.ones((3, 3)), **fault})
