@@ -13,7 +13,7 @@ compile = cmake --preset $1 --log-level=WARNING $3 >/dev/null && \
   cmake --build build/$1 -j $(JOBS) --target $2
 
 .PHONY: build run test test-avx512 test-cross cross-tools compare lint format clean
-.PHONY: python test-python
+.PHONY: python test-python test-packaging
 .NOTPARALLEL:
 
 build:
@@ -57,6 +57,10 @@ python:
 
 test-python: python
 	$(PYTHON) -m pytest -q $(or $(ARGS),tests/python)
+
+test-packaging:
+	@scripts/install-packages build packaging
+	scripts/test-packaging
 
 compare:
 	@scripts/install-packages build >&2

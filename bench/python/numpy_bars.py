@@ -59,6 +59,11 @@ def image_duels() -> Iterator[Duel]:
 
     yield Duel("1080p f32 31x31", ours, "fftconvolve, 2 workers", by_threaded_fft)
 
+    masked = np.where(np.arange(1920) < 960, image, 0)
+    ours = partial(faltung.ndimage.convolve, masked, large, mode="constant")
+    peer = partial(scipy.signal.fftconvolve, masked, large, mode="same")
+    yield Duel("the same, half black", ours, "fftconvolve", peer)
+
     sobel = np.outer([1, 2, 1], [-1, 0, 1])
     colour = RANDOM.integers(0, 256, (1080, 1920, 3), np.uint8)
     yield against_ndimage("1080p f32 Sobel", image, sobel)

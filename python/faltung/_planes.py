@@ -36,7 +36,8 @@ def correlate_directly(
         for centre, part, size, kernel in zip(centres, box, x.shape[2:], w.shape[2:], strict=True)
     ]
     if all(part.start < part.stop for part in box):
-        conv(x, w, out=y[(slice(None), slice(None), *box)], padding=padding, math="strict", **keywords)
+        out = y[(slice(None), slice(None), *box)]
+        conv(x, w, out=out, padding=padding, math="strict", **keywords)
 
 
 def suits_blocks(x: Planes, w: Planes, fill: float) -> bool:

@@ -7,9 +7,6 @@ import torch
 import torch.nn.functional as functional
 from hypothesis import strategies as st
 
-# Added to the calls that only the reference serves.
-REFERENCE = {"algorithm": "reference"}
-
 LAYOUTS = ["channels_first", "channels_last", "blocked4"]
 NUMPY_MODES = {
     "reflect": "reflect",

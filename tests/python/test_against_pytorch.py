@@ -5,7 +5,7 @@ import torch
 import torch.nn.functional as functional
 from hypothesis import given
 from hypothesis import strategies as st
-from oracle import ACTIVATIONS, REFERENCE, assert_close, layers, views
+from oracle import ACTIVATIONS, assert_close, layers, views
 
 import faltung
 
@@ -48,8 +48,6 @@ def test_gradients(layer, view, options):
     grad_w = faltung.conv_grad_weight(source, grad_y, w.shape, **keywords)
     assert_close(grad_w, w.grad)
     assert_close(faltung.conv_grad_bias(grad_y, layout=keywords["layout"], **options), bias.grad)
-    if keywords["padding_mode"] != "zeros":
-        keywords |= REFERENCE
     grad_x = faltung.conv_grad_input(grad_y, view(w.detach().numpy()), source.shape, **keywords)
     assert_close(grad_x, layer.arranged(x.grad))
 
@@ -85,7 +83,7 @@ def test_conv_transpose(layer, view, activation, options, data):
 def test_other_floats(dtype, tolerance, layer, view):
     x, w, bias = map(layer.draw, (layer.x_shape, layer.w_shape, layer.w_shape[0]))
     arrays = (view(array, dtype) for array in (layer.arranged(x), w.numpy(), bias.numpy()))
-    y = faltung.conv(*arrays, **layer.geometry, **REFERENCE)
+    y = faltung.conv(*arrays, **layer.geometry)
     assert y.dtype == dtype
     assert_close(y, layer.arranged(layer.conv(x, w, bias)), tolerance + 1e-5 * (tolerance > 1e-5))
 
@@ -96,7 +94,7 @@ def test_int8_weights_with_float_input(layer, view):
     scale = (scale.abs() + 1) / 64
     expected = layer.conv(x, w * 64 * scale.view(-1, *[1] * (w.ndim - 1)))
     taps = view(w.numpy() * 64, np.int8)
-    y = faltung.conv(view(layer.arranged(x)), taps, w_scale=scale, **layer.geometry, **REFERENCE)
+    y = faltung.conv(view(layer.arranged(x)), taps, w_scale=scale, **layer.geometry)
     assert_close(y, layer.arranged(expected))
 
 
@@ -110,7 +108,7 @@ def test_conv_integer_is_exact(layer, view, stored):
     taps = view((w.numpy().T + w_zero).T, np.int8)
     y = faltung.conv_integer(
         view(layer.arranged(x + zero), dtype), taps,
-        x_zero_point=zero, w_zero_point=w_zero, **layer.geometry, **REFERENCE,
+        x_zero_point=zero, w_zero_point=w_zero, **layer.geometry,
     )  # fmt: skip
     assert y.dtype == np.int32
     np.testing.assert_array_equal(y, layer.arranged(layer.conv(x, w)))
@@ -142,5 +140,5 @@ def test_padding_by_name(rule, cells):
 def test_compute_dtype_rounds_both_factors():
     x, w = torch.randn(1, 32, 9, 9), torch.randn(16, 32, 3, 3)
     expected = functional.conv2d(x.bfloat16().double(), w.bfloat16().double())
-    y = faltung.conv(x, w, compute_dtype=torch.bfloat16, math="strict", **REFERENCE)
+    y = faltung.conv(x, w, compute_dtype=torch.bfloat16, math="strict")
     assert_close(y, expected)

@@ -12,7 +12,7 @@ import ml_dtypes
 import numpy as np
 import pytest
 import torch
-from oracle import REFERENCE, assert_close
+from oracle import assert_close
 
 import faltung
 from faltung import _core
@@ -21,7 +21,7 @@ RANDOM = np.random.default_rng(0)
 X = RANDOM.standard_normal((2, 4, 12, 12), np.float32)
 W = RANDOM.standard_normal((4, 4, 3, 3), np.float32)
 BIAS = RANDOM.standard_normal(4, np.float32)
-QUANTIZED = {"x_scale": 0.5, "x_zero_point": 3, "y_scale": 8, "y_zero_point": 100, **REFERENCE}
+QUANTIZED = {"x_scale": 0.5, "x_zero_point": 3, "y_scale": 8, "y_zero_point": 100}
 
 
 def quantized(**keywords):
@@ -34,7 +34,7 @@ def quantized(**keywords):
     [
         (partial(faltung.Conv, W, BIAS, padding="same", activation=("clamp", 0, 1)), X),
         (partial(faltung.Conv, torch.tensor(W), stride=[2, 1]), X),
-        (partial(faltung.Conv, W.astype(ml_dtypes.bfloat16), **REFERENCE), X),
+        (partial(faltung.Conv, W.astype(ml_dtypes.bfloat16)), X),
         (partial(faltung.ConvTranspose, W, BIAS, stride=2, output_shape=(26, 24)), X),
         (partial(quantized, y_dtype=np.uint8), (X * 9).astype(np.int8)),
     ],

@@ -6,7 +6,7 @@ import numpy as np
 import onnx
 import pytest
 from onnx.numpy_helper import to_array
-from oracle import REFERENCE, assert_close
+from oracle import assert_close
 
 import faltung
 
@@ -41,14 +41,14 @@ def col2im(attributes, columns, image_shape, kernel):
 
 def conv_integer(attributes, x, w, x_zero_point=0, w_zero_point=0):
     zero_points = {"x_zero_point": x_zero_point, "w_zero_point": w_zero_point}
-    return faltung.conv_integer(x, w, **zero_points, **geometry(attributes), **REFERENCE)
+    return faltung.conv_integer(x, w, **zero_points, **geometry(attributes))
 
 
 def qlinear_conv(attributes, x, x_scale, x_zero, w, w_scale, w_zero, y_scale, y_zero, bias=None):
     return faltung.QuantizedConv(
         w, bias, x_scale=x_scale, x_zero_point=x_zero, w_scale=w_scale, w_zero_point=w_zero,
         y_scale=y_scale, y_zero_point=y_zero, y_dtype=y_zero.dtype,
-        **geometry(attributes), **REFERENCE,
+        **geometry(attributes),
     )(x)  # fmt: skip
 
 
