@@ -16,6 +16,7 @@ nanobind_add_module(faltung_python NB_DOMAIN faltung NOMINSIZE NB_SUPPRESS_WARNI
   native/ndimage.cpp
   native/plan_cache.cpp
   native/settings.cpp
+  native/torch.cpp
   native/values.cpp)
 target_include_directories(faltung_python PRIVATE native)
 target_link_libraries(faltung_python PRIVATE faltung::internal faltung::highway)

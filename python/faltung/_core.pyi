@@ -95,3 +95,23 @@ def correlate(
     single: bool,
     /,
 ) -> None: ...
+
+# Address, type, shape and strides.
+_RawTensor = tuple[int, str, tuple[int, ...], tuple[int, ...]]
+
+class TorchOptions:
+    def __init__(self, loop: int, threads: int, math: str, constant_weights: bool, /) -> None: ...
+
+class TorchWeights:
+    def __init__(self, taps: _RawTensor, bias: _RawTensor | None, /) -> None: ...
+
+class TorchPlan:
+    def __init__(self, problem: str, options: TorchOptions, /) -> None: ...
+    def run(self, input: int, weights: TorchWeights, output: int, residual: int, /) -> None: ...
+    def run_grad_weight(
+        self, x: int, grad_y: int, grad_w: int, grad_bias: _RawTensor | None, /
+    ) -> None: ...
+
+def torch_move_columns(
+    image: _RawTensor, matrix: _RawTensor, window: object, fold: bool, options: TorchOptions, /
+) -> None: ...

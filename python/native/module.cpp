@@ -27,4 +27,5 @@ NB_MODULE(_core, module) {
   bind_convolution(module);
   bind_columns(module);
   bind_ndimage(module);
+  bind_torch(module);
 }

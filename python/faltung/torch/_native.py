@@ -1,0 +1,104 @@
+"""From PyTorch's tensors and threads to the compiled part's plans."""
+
+import ctypes
+import functools
+from typing import Literal
+
+import torch
+from torch import Tensor
+
+from faltung import _core
+from faltung.torch._geometry import Geometry, Ints
+
+if torch.__version__ < "2.10":
+    raise ImportError(f"faltung.torch needs PyTorch 2.10 or later, but this is {torch.__version__}")
+
+Math = Literal["fast", "strict"]
+Form = tuple[Ints, Ints]  # a shape and its strides
+
+TYPES = {torch.float32: "f32", torch.float64: "f64", torch.float16: "f16", torch.bfloat16: "bf16"}
+MAX_PLANS = 1024
+
+_loop = ctypes.cast(ctypes.CDLL(torch._C.__file__).torch_parallel_for, ctypes.c_void_p).value or 0
+
+
+def options(threads: int, math: str = "fast", constant_weights: bool = False) -> _core.TorchOptions:
+    return _core.TorchOptions(_loop, threads, math, constant_weights)
+
+
+def common_type(**tensors: Tensor | None) -> torch.dtype:
+    """The one type of the named tensors. Raises TypeError unless Faltung can take them."""
+    given = {name: tensor for name, tensor in tensors.items() if tensor is not None}
+    first, model = next(iter(given.items()))
+    device = model.device if model.is_meta else torch.device("cpu")
+    for name, tensor in given.items():
+        if tensor.device != device:
+            raise TypeError(f"{name} is on {tensor.device}; it must be on {device}")
+        if tensor.layout != torch.strided:
+            raise TypeError(f"{name} has the layout {tensor.layout}; it must be strided")
+        if tensor.dtype not in TYPES:
+            raise TypeError(f"{name} is {tensor.dtype}; it must be one of {list(TYPES)}")
+        if tensor.dtype != model.dtype:
+            raise TypeError(f"{name} is {tensor.dtype}; it must be {model.dtype}, as {first} is")
+    return model.dtype
+
+
+def form(tensor: Tensor) -> Form:
+    return tensor.shape, tensor.stride()
+
+
+def raw(tensor: Tensor) -> tuple[int, str, Ints, Ints]:
+    return tensor.data_ptr(), TYPES[tensor.dtype], tensor.shape, tensor.stride()
+
+
+def borrow(weight: Tensor, bias: Tensor | None) -> _core.TorchWeights:
+    """The caller keeps both tensors alive."""
+    return _core.TorchWeights(raw(weight), None if bias is None else raw(bias))
+
+
+def commas(values: Ints) -> str:
+    return ",".join(map(str, values))
+
+
+@functools.lru_cache(MAX_PLANS)
+def _cached_plan(
+    settings: str,
+    dtype: torch.dtype,
+    forms: tuple[Form, Form, Form],
+    geometry: Geometry,
+    math: str,
+    constant_weights: bool,
+    threads: int,
+) -> _core.TorchPlan:
+    (x, x_strides), (w, w_strides), (y, y_strides) = forms
+    # The plan will trust bare addresses, so its shapes must be the tensors' own.
+    if y != geometry.output_shape(x, w) or x[1] != w[1] * geometry.groups:
+        raise ValueError(f"the shapes {x}, {w} and {y} are not x, w and y of {geometry}")
+    axes = zip(
+        "dhw"[5 - len(x) :],
+        *(x[2:], y[2:], w[2:], geometry.stride, geometry.dilation, geometry.pad_begin),
+        strict=True,
+    )
+    problem = [
+        f"g{geometry.groups}mb{x[0]}_ic{x[1]}oc{y[1]}_"
+        + "".join(
+            f"i{a}{i}o{a}{o}k{a}{k}s{a}{s}d{a}{d - 1}p{a}{p}" for a, i, o, k, s, d, p in axes
+        ),
+        f"pad_end={commas(geometry.pad_end)} dtype={TYPES[dtype]} {settings}",
+        f"x_strides={commas(x_strides)} y_strides={commas(y_strides)}",
+        f"w_strides={commas(w_strides)}" if "grad_weight" in settings else "",
+    ]
+    return _core.TorchPlan(" ".join(problem), options(threads, math, constant_weights))
+
+
+def plan(
+    settings: str,
+    dtype: torch.dtype,
+    forms: tuple[Form, Form, Form],
+    geometry: Geometry,
+    math: str,
+    constant_weights: bool = False,
+) -> _core.TorchPlan:
+    """`forms` are those of x, w and y; `settings` is the rest of the problem, in the text form."""
+    threads = torch.get_num_threads()
+    return _cached_plan(settings, dtype, forms, geometry, math, constant_weights, threads)

@@ -1,0 +1,105 @@
+"""One convolution module through the operators, which can train, or else through PyTorch."""
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.autograd import forward_ad
+from torch.utils._device import DeviceContext
+
+from faltung.torch import _functional
+from faltung.torch._native import TYPES, Math
+
+PLAIN = (Tensor, nn.Parameter)
+FUNCTIONS: dict[type[nn.Module], Callable[..., Tensor]] = {
+    nn.Conv1d: _functional.conv1d,
+    nn.Conv2d: _functional.conv2d,
+    nn.Conv3d: _functional.conv3d,
+    nn.ConvTranspose1d: _functional.conv_transpose1d,
+    nn.ConvTranspose2d: _functional.conv_transpose2d,
+    nn.ConvTranspose3d: _functional.conv_transpose3d,
+}
+
+
+def is_observed() -> bool:
+    """Whether an exporter, a transform or a mode expects to see PyTorch's own operators."""
+    # The flag, since under torch.compile the function is_exporting is always true.
+    if torch.compiler._is_exporting_flag or torch._C._are_functorch_transforms_active():
+        return True
+    if forward_ad._current_level >= 0:
+        return True
+    if torch.compiler.is_dynamo_compiling():
+        return False
+    if torch._C._get_tracing_state() or torch._C._len_torch_dispatch_stack():
+        return True
+    modes = range(torch._C._len_torch_function_stack())
+    return any(type(torch._C._get_function_stack_at(i)) is not DeviceContext for i in modes)
+
+
+def is_plain(value: Any) -> bool:
+    """Whether the value is an ordinary tensor of floats in the CPU's memory, and not empty."""
+    return (
+        type(value) in PLAIN
+        and value.is_cpu
+        and value.dtype in TYPES
+        and value.layout is torch.strided
+        and not value.is_nested
+        and value.numel() > 0
+        and (torch.compiler.is_dynamo_compiling() or not (value.is_neg() or value.has_names()))
+    )
+
+
+def convolve(module: Any, math: Math, *args: Any, **kwargs: Any) -> Any:
+    """The forward of one of the classes in FUNCTIONS."""
+    kind = type(module)
+    base = next(base for base in FUNCTIONS if isinstance(module, base))
+    altered = kind.forward is not base.forward or "_conv_forward" in vars(module)
+    if altered or kind._conv_forward is not base._conv_forward:  # type: ignore[attr-defined]
+        return kind.forward(module, *args, **kwargs)
+    if not args or not is_plain(args[0]) or is_observed():
+        return kind.forward(module, *args, **kwargs)
+    function = FUNCTIONS[base]
+    if module.transposed:
+        return _transposed(module, function, math, *args, **kwargs)
+    return _forward(module, function, math, *args, **kwargs)
+
+
+def _suits(x: Tensor, weight: Tensor, bias: Tensor | None) -> bool:
+    mixed = torch.is_autocast_enabled("cpu") and x.dtype != torch.float64
+    return all(
+        is_plain(tensor) and (tensor.dtype != torch.float64 if mixed else tensor.dtype == x.dtype)
+        for tensor in ((weight,) if bias is None else (weight, bias))
+    )
+
+
+def _forward(module: Any, function: Callable[..., Tensor], math: Math, x: Tensor) -> Any:
+    # Read once: a parametrisation computes on each read, and spectral norm also moves on.
+    weight, bias, padding = module.weight, module.bias, module.padding
+    if not _suits(x, weight, bias):
+        return module._conv_forward(x, weight, bias)
+    if module.padding_mode != "zeros":
+        cells = module._reversed_padding_repeated_twice
+        x, padding = nn.functional.pad(x, cells, module.padding_mode), 0
+    return function(
+        x, weight, bias, module.stride, padding, module.dilation, module.groups, math=math
+    )
+
+
+def _transposed(
+    module: Any, function: Callable[..., Tensor], math: Math, x: Tensor, output_size: Any = None
+) -> Any:
+    if module.padding_mode != "zeros":
+        return type(module).forward(module, x, output_size)  # which refuses
+    stride, padding, kernel, dilation = (
+        module.stride,
+        module.padding,
+        module.kernel_size,
+        module.dilation,
+    )
+    extra = module._output_padding(x, output_size, stride, padding, kernel, len(kernel), dilation)
+    weight, bias = module.weight, module.bias
+    arguments = x, weight, bias, stride, padding, extra, module.groups, dilation
+    if _suits(x, weight, bias):
+        return function(*arguments, math=math)
+    return getattr(nn.functional, function.__name__)(*arguments)

@@ -1,0 +1,146 @@
+// What faltung.torch needs: PyTorch's own threads, and cheap calls on the addresses of tensors
+// whose shapes Python has already checked. Nothing here links with PyTorch.
+#include <nanobind/stl/string_view.h>
+
+#include <bit>
+
+#include "faltung/faltung.hpp"
+#include "module.hpp"
+#include "values.hpp"
+
+namespace faltung::python {
+namespace {
+
+using Address = std::uintptr_t;
+
+class TorchThreads final : public Executor {
+ public:
+  // `loop` is the address of torch_parallel_for, from PyTorch's stable C interface.
+  TorchThreads(Address loop, int workers) : loop_(std::bit_cast<Loop>(loop)), workers_(workers) {}
+
+  int workers() const override { return workers_; }
+
+  // Each of the loop's indices stands for one worker, whichever thread runs it.
+  void parallel_for(Index count, Task task, void* context) override {
+    struct Job {
+      Index count, workers;
+      Task task;
+      void* context;
+    } job{count, std::min<Index>(count, workers_), task, context};
+    const Body body = [](Index begin, Index end, void* erased) {
+      const Job& j = *static_cast<const Job*>(erased);
+      for (Index worker = begin; worker < end; ++worker) {
+        for (Index i = worker; i < j.count; i += j.workers) {
+          j.task(j.context, i, static_cast<int>(worker));
+        }
+      }
+    };
+    if (loop_(0, job.workers, 1, body, &job) != 0) throw Error("PyTorch's parallel loop failed");
+  }
+
+ private:
+  using Body = void (*)(Index begin, Index end, void* context);
+  using Loop = std::int32_t (*)(Index begin, Index end, Index grain, Body body, void* context);
+
+  Loop loop_;
+  int workers_;
+};
+
+Options torch_options(Address loop, int threads, std::string_view math, bool constant_weights) {
+  return {.math = detail::parse_name<Math>("math", math),
+          .executor = std::make_shared<TorchThreads>(loop, threads),
+          .constant_weights = constant_weights};
+}
+
+View view_at(Address address, const Storage& storage, const Dims& shape) {
+  return {std::bit_cast<void*>(address), storage.type, shape, storage.strides};
+}
+
+// From (address, type, shape, strides), or None.
+View read_view(nb::handle tensor) {
+  if (tensor.is_none()) return {};
+  return view_at(nb::cast<Address>(tensor[0]),
+                 {read_name<DType>("type", tensor[1]), read_dims("strides", tensor[3])},
+                 read_dims("shape", tensor[2]));
+}
+
+// A plan that knows its tensors, so that a call needs only their addresses.
+class TorchPlan {
+ public:
+  TorchPlan(std::string_view problem, const Options& options)
+      : plan_(Problem::parse(problem), options),
+        x_shape_(plan_.problem().x_shape()),
+        y_shape_(plan_.problem().y_shape()) {}
+
+  void run(Address input, const Weights& weights, Address output, Address residual) const {
+    const Problem& problem = plan_.problem();
+    const bool forward = problem.pass == Pass::forward;
+    const View result = forward ? y(output) : x(output);
+    RunExtras extras;
+    if (problem.residual) {
+      extras.residual = view_at(residual, {result.type, *problem.residual}, result.shape);
+    }
+    const nb::gil_scoped_release unlocked;
+    plan_.run(forward ? x(input) : y(input), weights, result, extras);
+  }
+
+  void run_grad_weight(Address input, Address grad_y, Address grad_w, nb::handle grad_bias) const {
+    const Problem& problem = plan_.problem();
+    const View bias = read_view(grad_bias);
+    const nb::gil_scoped_release unlocked;
+    plan_.run(x(input), y(grad_y), view_at(grad_w, problem.w, problem.w_shape()), bias);
+  }
+
+ private:
+  View x(Address address) const { return view_at(address, plan_.problem().x, x_shape_); }
+  View y(Address address) const { return view_at(address, plan_.problem().y, y_shape_); }
+
+  Plan plan_;
+  Dims x_shape_;
+  Dims y_shape_;
+};
+
+struct TorchWeights {
+  Weights borrowed;
+};
+
+// `window` is (kernel, dilation, padding, stride).
+void move_columns(nb::handle image, nb::handle matrix, nb::handle window, bool fold,
+                  const Options& options) {
+  const View x = read_view(image);
+  const View cells = read_view(matrix);
+  const Dims padding = read_dims("padding", window[2]);
+  const Columns columns{read_dims("kernel_size", window[0]),
+                        {.stride = read_dims("stride", window[3]),
+                         .padding = Padding::uneven(padding, padding),
+                         .dilation = read_dims("dilation", window[1])}};
+  const nb::gil_scoped_release unlocked;
+  if (fold) {
+    col2im(cells, x, columns, Store::overwrite, options);
+  } else {
+    im2col(x, cells, columns, options);
+  }
+}
+
+}  // namespace
+
+void bind_torch(nb::module_& module) {
+  nb::class_<Options>(module, "TorchOptions").def(nb::new_(&torch_options));
+  nb::class_<TorchWeights>(module, "TorchWeights")
+      .def(
+          "__init__",
+          [](TorchWeights* self, nb::handle taps, nb::handle bias) {
+            new (self) TorchWeights{Weights::borrow(read_view(taps), {.bias = read_view(bias)})};
+          },
+          nb::arg(), nb::arg().none());
+  nb::class_<TorchPlan>(module, "TorchPlan")
+      .def(nb::init<std::string_view, const Options&>())
+      .def("run",
+           [](const TorchPlan& plan, Address input, const TorchWeights& weights, Address output,
+              Address residual) { plan.run(input, weights.borrowed, output, residual); })
+      .def("run_grad_weight", &TorchPlan::run_grad_weight, nb::arg(), nb::arg(), nb::arg(),
+           nb::arg().none());
+  module.def("torch_move_columns", &move_columns);
+}
+
+}  // namespace faltung::python
