@@ -25,9 +25,8 @@ void require_plain(const Problem& p) {
   refuse_if(p.residual || p.activation != Activation{}, "residuals and activations");
   refuse_if(!p.x.strides.empty() || !p.w.strides.empty() || !p.y.strides.empty(), "strided views");
   refuse_if(p.compute.has_value(), "a compute type");
-  refuse_if(
-      p.quantization != Quantization{} || (detail::is_integer(p.w.type) && p.y.type != DType::s32),
-      "scales and zero points");
+  refuse_if(p.quantization != Quantization{}, "zero points, and scales of x and y");
+  refuse_if(detail::is_integer(p.w.type) && !detail::is_integer(p.x.type), "floats by s8 weights");
 }
 
 memory::desc activation(const Problem& p, bool is_x) {
@@ -58,9 +57,25 @@ memory::desc weights(const cli::Layer& layer) {
   return {dims, type_of(p.w.type), strides};
 }
 
+bool requantizes(const Problem& p) {
+  return size_of(p.y.type) == 1;
+}
+
+// oneDNN adds its bias after the scale.
+cli::Tensor scaled_bias(const WeightExtras& extras) {
+  cli::Tensor real(DType::f32, extras.bias.shape);
+  for (Index k = 0; k < extras.bias.shape[0]; ++k) {
+    detail::store_element(real.data(), DType::f32, k,
+                          detail::load_element(extras.bias.data, DType::s32, k) *
+                              detail::load_element(extras.scale.data, DType::f32, k));
+  }
+  return real;
+}
+
 memory::desc bias(const cli::Layer& layer) {
   const Problem& p = layer.problem;
-  return {{layer.transposed ? p.in_channels : p.out_channels}, type_of(cli::bias_type(p)), Tag::a};
+  const DType type = requantizes(p) ? DType::f32 : cli::bias_type(p);
+  return {{layer.transposed ? p.in_channels : p.out_channels}, type_of(type), Tag::a};
 }
 
 memory::desc any_layout(const memory::desc& desc) {
@@ -101,6 +116,14 @@ std::vector<Argument> arguments_of(const cli::Layer& layer, const cli::Call& cal
             {DNNL_ARG_WEIGHTS, constant, weights(layer), call.taps.data},
             {DNNL_ARG_DIFF_SRC, written, x, call.output.data}};
   }
+  if (requantizes(layer.problem)) {
+    const cli::Tensor real = scaled_bias(call.extras);
+    return {{DNNL_ARG_SRC, read, x, call.input.data},
+            {DNNL_ARG_WEIGHTS, constant, weights(layer), call.taps.data},
+            {DNNL_ARG_BIAS, constant, bias(layer), real.data(), real},
+            {DNNL_ARG_ATTR_SCALES | DNNL_ARG_WEIGHTS, attribute, bias(layer), call.extras.scale.data},
+            {DNNL_ARG_DST, written, y, call.output.data}};
+  }
   return {{DNNL_ARG_SRC, read, layer.transposed ? y : x, call.input.data},
           {DNNL_ARG_WEIGHTS, constant, weights(layer), call.taps.data},
           {DNNL_ARG_BIAS, constant, bias(layer), call.extras.bias.data},
@@ -117,6 +140,7 @@ dnnl::primitive_desc describe(const cli::Layer& layer, bool own_layout,
   const auto [strides, gaps, before, after] = Window(p);
   dnnl::primitive_attr attributes;
   attributes.set_scratchpad_mode(dnnl::scratchpad_mode::user);
+  if (requantizes(p)) attributes.set_scales_mask(DNNL_ARG_WEIGHTS, p.groups > 1 ? 0b11 : 0b1);
   constexpr bool kMayBeEmpty = true;
   constexpr auto kDirect = dnnl::algorithm::convolution_direct;
   constexpr auto kInference = dnnl::prop_kind::forward_inference;

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "harness/call.hpp"
+#include "io/tensor.hpp"
 #include "io/workload.hpp"
 
 namespace faltung::bench {
@@ -13,6 +14,7 @@ namespace faltung::bench {
 struct Argument {
   enum class Role {
     constant,  // packed beforehand
+    attribute,  // used as it is
     read,
     written,
   };
@@ -21,6 +23,7 @@ struct Argument {
   Role role;
   dnnl::memory::desc user;
   const void* data;
+  cli::Tensor own = {};  // holds the data, where the caller's would not do
 };
 
 std::vector<Argument> arguments_of(const cli::Layer& layer, const cli::Call& call);

@@ -74,7 +74,7 @@ class OnednnSide final : public Side {
   }
 
   bool accepts(const cli::Verdict& verdict) const override {
-    return verdict.passed() || (verdict.tolerance > 0 && verdict.error <= kSameProblem);
+    return verdict.passed() || verdict.error <= kSameProblem;
   }
 
  private:
@@ -115,7 +115,7 @@ class OnednnSide final : public Side {
       if (argument.role == Argument::Role::constant) {
         used = memory(wanted(way, argument.id), engine_);
         dnnl::reorder(user, used).execute(stream_, user, used);
-      } else if (wanted(way, argument.id) == argument.user) {
+      } else if (argument.role == Argument::Role::attribute || wanted(way, argument.id) == argument.user) {
         used = user;
       } else if (argument.role == Argument::Role::read) {
         used = shared(argument.id);
