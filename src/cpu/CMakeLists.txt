@@ -3,6 +3,7 @@ target_link_libraries(faltung PRIVATE faltung::highway)
 target_sources(faltung PRIVATE
   simd/simd.cpp
   backend.cpp
+  code.cpp
   blocks/copy.cpp
   blocks/inlet.cpp
   blocks/outlet.cpp

@@ -1,31 +1,33 @@
 #pragma once
 
+#include <bit>
 #include <memory>
 #include <string>
 
 #include "core/solver.hpp"
-#include "cpu/kernels/arithmetic.hpp"
+#include "cpu/code.hpp"
 #include "cpu/simd/simd.hpp"
-#include "runtime/code_pages.hpp"
 
 namespace faltung::detail {
 
-// A kernel ready to be called: generated code, or its portable twin.
+// Generated code, or its portable twin.
 template <class Spec>
 class Kernel {
  public:
   using Entry = void (*)(typename Spec::Call&, const Spec&);
 
-  Kernel(const Spec& spec, Entry entry, std::shared_ptr<const CodePages> code = {})
-      : spec_(spec), entry_(entry), code_(std::move(code)) {}
+  Kernel(const Spec& spec, Entry twin) : spec_(spec), twin_(twin) {}
+  Kernel(const Spec& spec, std::shared_ptr<const Code> code) : spec_(spec), code_(std::move(code)) {}
 
-  void operator()(typename Spec::Call& call) const { entry_(call, spec_); }
+  void operator()(typename Spec::Call& call) const {
+    (code_ ? std::bit_cast<Entry>(code_->entry) : twin_)(call, spec_);
+  }
   const Spec& spec() const { return spec_; }
 
  private:
   Spec spec_;
-  Entry entry_;
-  std::shared_ptr<const CodePages> code_;
+  Entry twin_ = nullptr;
+  std::shared_ptr<const Code> code_;
 };
 
 // All that solvers know of the processor, and their source of kernels in one arithmetic.
@@ -47,15 +49,20 @@ class Backend {
   int lanes() const { return on_sums().lanes; }
   int registers() const { return dialect_.registers(); }
 
+  // Cycles that a vector instruction holds its port, against the cost model's one.
+  double beats() const { return target_.split_vectors ? 2 : 1; }
+
   // Whether kernels can load and store a tensor of this type where it lies.
   bool converts(DType type) const;
 
   // Tells the packings of different backends apart.
   std::string describe() const;
 
-  // Generated code is shared among plans through a cache of bounded size.
+  // Needs a CodeBatch, and can be called once that is sealed.
   template <class Spec>
-  Kernel<Spec> kernel(const Spec& spec) const;
+  Kernel<Spec> kernel(const Spec& spec) const {
+    return generates_code() ? Kernel<Spec>(spec, CodeBatch::code_for({dialect_, spec})) : portable(spec);
+  }
 
   // The twin, which takes no time to make.
   template <class Spec>
@@ -73,7 +80,5 @@ class Backend {
   Dialect dialect_;
   const Simd* simd_;
 };
-
-void clear_kernel_cache();
 
 }  // namespace faltung::detail

@@ -2,6 +2,7 @@
 #include "planner/planner.hpp"
 
 #include "core/require.hpp"
+#include "cpu/code.hpp"
 #include "planner/plan_state.hpp"
 #include "planner/survey.hpp"
 #include "runtime/machine.hpp"
@@ -45,7 +46,9 @@ Plan assemble(const Problem& problem, const Options& options, const Choice& choi
 
   Conv conv = lower(problem);
   if (conv.batch == 0 && conv.pass != Pass::grad_weight) conv.batch = 1;  // it will never run
+  CodeBatch code;
   state->routine = choice.candidate->build(conv, state->team.threads);
+  code.seal();
   state->footprint = state->routine->footprint();
   if (state->footprint.packed > 0) state->packing_key = packing_key(*state);
   lay_out_memory(*state);

@@ -1,6 +1,6 @@
 #include <array>
 
-#include "cpu/backend.hpp"
+#include "cpu/code.hpp"
 #include "cpu/solvers/solvers.hpp"
 #include "planner/planner.hpp"
 #include "reference/solver.hpp"

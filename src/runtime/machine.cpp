@@ -58,9 +58,12 @@ void read_extensions(Machine& found) {
   const unsigned later = cpuid(7).eax > 0 ? cpuid(7, 1).eax : 0;
   found.avx2_vnni = isa >= Isa::avx2 && has_all(later, bit_AVXVNNI);
   found.target.vnni = isa == Isa::avx512 ? has_all(cpuid(7).ecx, bit_AVX512VNNI) : found.avx2_vnni;
+  const bool amd = cpuid(0).ebx == signature_AMD_ebx;
+  constexpr unsigned kZen4Family = 0xa;  // the extended one
+  found.target.split_vectors = isa == Isa::avx512 && amd && (cpuid(1).eax >> 20 & 0xff) == kZen4Family;
   // Intel's cores issue the bf16 dot product at half the rate of FMAs or less.
   found.target.bf16 =
-      isa == Isa::avx512 && has_all(later, bit_AVX512BF16) && cpuid(0).ebx == signature_AMD_ebx;
+      isa == Isa::avx512 && has_all(later, bit_AVX512BF16) && amd;
 }
 
 std::string processor_name() {
@@ -125,6 +128,7 @@ Target target_for(std::optional<Isa> cap) {
   target.isa = *cap;
   target.vnni = *cap == Isa::avx2 && machine().avx2_vnni;
   target.bf16 = false;
+  target.split_vectors = false;
   return target;
 }
 

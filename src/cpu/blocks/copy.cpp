@@ -78,7 +78,8 @@ bool is_contiguous(const Addressing& tensor, Along along) {
   return !tensor.block && (along == Along::channels ? tensor.channel : tensor.space[2]) == 1;
 }
 
-double copy_cycles(const Addressing& tensor, Along along, const CopySize& size, int lanes) {
+double copy_cycles(const Addressing& tensor, Along along, const CopySize& size, const Backend& backend) {
+  const int lanes = backend.lanes();
   const double cells = size.rows * size.width;
   const bool by_width = tensor.space[2] * size.step == 1;
   const bool by_channel = tensor.channel == 1 && size.channels > 1;
@@ -97,12 +98,14 @@ double copy_cycles(const Addressing& tensor, Along along, const CopySize& size, 
   const double pitch = std::abs(1.0 * tensor.space[2] * size.step);
   const double streams = by_channel ? size.channels / run : size.channels;
   const double touched = std::min(pitch, by_channel ? run + kLineFloats : 1.0 * kLineFloats);
+  const bool large = std::abs(tensor.batch) * size_of(tensor.type) > backend.target().l3_bytes / 8;
+  const double per_float = large ? cost::kFromMemory : cost::kFromL3;
   const double traffic =
       size.rows * streams *
       (size.width * touched * size_of(tensor.type) / sizeof(float) + cost::kRunFloats) *
-      cost::kFromL3;
+      per_float;
   return cost::kCopy + size.rows * cost::kRow * (by_channel ? 1 : size.channels) +
-         cost::overlapped(cells * size.channels / moved * cost::kStore, traffic);
+         cost::overlapped(cells * size.channels / moved * cost::kStore * backend.beats(), traffic);
 }
 
 }  // namespace faltung::detail

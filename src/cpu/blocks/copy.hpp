@@ -2,6 +2,7 @@
 #pragma once
 
 #include "core/conv.hpp"
+#include "cpu/backend.hpp"
 #include "cpu/blocks/partition.hpp"
 #include "cpu/blocks/strided.hpp"
 
@@ -74,6 +75,6 @@ struct CopySize {
   double channels = 1;
   Index step = 1;
 };
-double copy_cycles(const Addressing& tensor, Along along, const CopySize& size, int lanes);
+double copy_cycles(const Addressing& tensor, Along along, const CopySize& size, const Backend& backend);
 
 }  // namespace faltung::detail

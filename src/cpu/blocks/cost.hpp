@@ -20,6 +20,7 @@ inline constexpr double kTask = 600;    // taking a task and finding its block
 inline constexpr double kRound = 6000;  // waking the team, and waiting for its last task
 
 inline constexpr Index kL1Ways = 8;
+inline constexpr Index kPageBytes = 4096;
 
 // Per float that a core draws from each level, with prefetching.
 inline constexpr double kFromL2 = 4.0 / 24;
@@ -30,10 +31,11 @@ inline constexpr double kFromMemory = 4.0 / 6;
 inline constexpr double kRunFloats = 48;
 
 // A loop that keeps `chains` sums going with these many multiply-adds and loads in each turn. Ports
-// that are nearly full get in each other's way, hence the share of the lesser demand.
-constexpr double turn(double multiply_adds, double loads, double chains) {
-  const double arithmetic = multiply_adds * std::max(kMultiplyAdd, kLatency / chains);
-  return std::max(arithmetic, loads * kLoad) + 0.15 * std::min(arithmetic, loads * kLoad);
+// that are nearly full get in each other's way, hence the share of the lesser demand. See Backend::beats.
+constexpr double turn(double multiply_adds, double loads, double chains, double beats) {
+  const double arithmetic = multiply_adds * std::max(kMultiplyAdd * beats, kLatency / chains);
+  const double loading = loads * kLoad * beats;
+  return std::max(arithmetic, loading) + 0.15 * std::min(arithmetic, loading);
 }
 
 // Work and the traffic that it is meant to hide. Neither hides the other completely.

@@ -125,7 +125,7 @@ ConstPointer Inlet::open(const Simd& simd, const Conv& conv, const void* x, cons
 }
 
 double Inlet::cycles(const Conv& conv, Along along, Index samples, Index channels,
-                     int lanes) const {
+                     const Backend& backend) const {
   if (!gathers_) return 0;
   const auto within_input = [&](int a) {
     return std::min<double>(cells_[a].length, conv.axes[a].size);
@@ -136,7 +136,7 @@ double Inlet::cycles(const Conv& conv, Along along, Index samples, Index channel
                       .width = within_input(2),
                       .channels = static_cast<double>(channels),
                       .step = cells_[2].gap};
-  return strands * copy_cycles(conv.x, along, size, lanes);
+  return strands * copy_cycles(conv.x, along, size, backend);
 }
 
 }  // namespace faltung::detail

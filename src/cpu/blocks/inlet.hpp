@@ -70,7 +70,7 @@ class Inlet {
                     Pointer buffer) const;
 
   // Of one call of `open` for the largest box.
-  double cycles(const Conv& conv, Along along, Index samples, Index channels, int lanes) const;
+  double cycles(const Conv& conv, Along along, Index samples, Index channels, const Backend& backend) const;
 
  private:
   bool gathers_ = false;

@@ -83,12 +83,11 @@ void Outlet::drain(const Placed& buffer, const Patch& patch, const Operands& ope
 
 double Outlet::cycles(const BoxShape& shape, Index channels) const {
   if (in_place_) return 0;
-  const int lanes = backend_.lanes();
   const CopySize size{.rows = static_cast<double>(shape.rows()),
                       .width = static_cast<double>(shape.outputs[2]),
                       .channels = static_cast<double>(channels)};
-  return copy_cycles(y_, along_, size, lanes) +
-         (residual_ ? copy_cycles(*residual_, along_, size, lanes) : 0);
+  return copy_cycles(y_, along_, size, backend_) +
+         (residual_ ? copy_cycles(*residual_, along_, size, backend_) : 0);
 }
 
 }  // namespace faltung::detail

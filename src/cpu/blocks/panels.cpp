@@ -22,6 +22,7 @@ Panels::Panels(const Backend& backend, Index columns)
     : lanes_(backend.lanes()),
       registers_(backend.registers()),
       arithmetic_(backend.arithmetic()),
+      beats_(backend.beats()),
       most_rows_(backend.generates_code() ? kMaxTileRows : kPortableTileRows),
       columns_(columns),
       width_(ceil_div(registers_, 8) * lanes_),  // leaves room for six rows
@@ -48,7 +49,7 @@ double Panels::term_cycles(double row_count) const {
     const double vectors = static_cast<double>(width) / lanes_;
     const double tiles = std::ceil(row_count / rows(width));
     const double height = row_count / tiles;
-    const double turn = cost::turn(height * vectors, height + vectors, height * vectors);
+    const double turn = cost::turn(height * vectors, height + vectors, height * vectors, beats_);
     return tiles * turn * weight_words(arithmetic_);
   };
   if (last_width_ == width_) return of_width(width_);
@@ -56,7 +57,7 @@ double Panels::term_cycles(double row_count) const {
 }
 
 double Panels::store_cycles(double row_count) const {
-  return cost::kCall + row_count * (1 + cost::kStore * total_width() / lanes_ / count_);
+  return cost::kCall + row_count * (2 + cost::kStore * beats_ * total_width() / lanes_ / count_);
 }
 
 std::string Panels::describe() const {

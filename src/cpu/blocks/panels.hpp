@@ -37,6 +37,7 @@ class Panels {
   int lanes_;
   int registers_;
   Arithmetic arithmetic_;
+  double beats_;
   int most_rows_;
   Index columns_;
   Index width_;

@@ -12,7 +12,6 @@ namespace {
 // Larger shapes save next to no loads, and make longer code.
 constexpr Index kMostTaps = 8;
 constexpr Index kMostFilters = 4;
-constexpr Index kMostOutputs = 16;
 constexpr Index kMostStride = 4;
 
 constexpr int kFinishRegisters = 3;
@@ -21,7 +20,7 @@ constexpr double kLineCycles = 1.5;  // its offsets and its loop
 }  // namespace
 
 Slider::Slider(const Backend& backend, const Demand& demand)
-    : axis_(demand.axis), step_taps_(demand.step_taps) {
+    : axis_(demand.axis), step_taps_(demand.step_taps), beats_(backend.beats()) {
   // Within a phase the taps are neighbours, and windows start `stride` inputs apart.
   const Index stride = axis_.stride / std::gcd(axis_.stride, axis_.dilation);
   const Index phases = dilation_phases(axis_);
@@ -39,7 +38,7 @@ Slider::Slider(const Backend& backend, const Demand& demand)
       const Index operands = taps * filters + 1 + (demand.shuffles ? 1 : 0);
       const Index room =
           (backend.registers() - std::max<Index>(operands, kFinishRegisters)) / filters;
-      const Index most = std::min({generated ? room : kPortableSlideOutputs, kMostOutputs,
+      const Index most = std::min({generated ? room : kPortableSlideOutputs, demand.most_outputs,
                                    (kMaxSlideInputs - taps) / spacing + 1});
       if (most < 1) break;
 
@@ -51,7 +50,7 @@ Slider::Slider(const Backend& backend, const Demand& demand)
         const Index shared = (outputs - 1) * std::min(spacing, size) + size;
         const Index inputs = generated ? shared : outputs * size;
         const double loads = inputs * demand.input_loads + size * filters;
-        return cost::turn(outputs * filters * size, loads, outputs * filters) + kLineCycles;
+        return cost::turn(outputs * filters * size, loads, outputs * filters, beats_) + kLineCycles;
       };
       const Index rest = axis_.kernel % taps;
       const Index whole = axis_.kernel / taps;
@@ -109,7 +108,7 @@ double Slider::line_cycles(Index outputs) const {
 
 double Slider::store_cycles(Index outputs) const {
   constexpr double kTileCycles = 12;
-  return ceil_div(outputs, outputs_) * kTileCycles + outputs * filters_ * cost::kStore;
+  return ceil_div(outputs, outputs_) * kTileCycles + outputs * filters_ * cost::kStore * beats_;
 }
 
 std::string Slider::describe() const {

@@ -16,6 +16,7 @@ class Slider {
     Index filters = 1;    // that share their input
     bool shuffles = false;
     double input_loads = 1;  // what loading one input costs, in plain loads
+    Index most_outputs = 16;  // more save next to no loads
   };
 
   // Picks how many outputs, taps and filters to hold in registers.
@@ -54,6 +55,7 @@ class Slider {
  private:
   Axis axis_;
   Index step_taps_;
+  double beats_;
   Index phases_ = 1;
   Index stride_ = 1;
   Index outputs_ = 1;

@@ -14,7 +14,8 @@ constexpr int kMostUnroll = 4;
 
 constexpr double kRunCycles = 3;  // its pointers and its loop
 
-double cycles_of_run(const DotSpec& spec, const Dots::Demand& demand, bool shares_inputs) {
+double cycles_of_run(const DotSpec& spec, const Dots::Demand& demand, const Backend& backend) {
+  const bool shares_inputs = backend.generates_code();
   // Terms this many apart meet the same input, at taps `shift` apart.
   const Index common = std::max<Index>(1, std::gcd(spec.x_step, spec.tap_step));
   const Index apart = spec.tap_step / common;
@@ -23,7 +24,7 @@ double cycles_of_run(const DotSpec& spec, const Dots::Demand& demand, bool share
   const auto turn = [&](Index terms) {
     const Index shared = std::max<Index>(0, terms - apart) * std::max<Index>(0, spec.taps - shift);
     const Index inputs = terms * spec.taps - (shares_inputs ? shared : 0);
-    return cost::turn(terms * sums, terms + spec.lines * inputs * demand.x_loads, sums);
+    return cost::turn(terms * sums, terms + spec.lines * inputs * demand.x_loads, sums, backend.beats());
   };
   const Index turns = demand.count / spec.unroll;
   return turns * turn(spec.unroll) + demand.count % spec.unroll * turn(1) + kRunCycles;
@@ -47,7 +48,7 @@ Dots::Dots(const Backend& backend, const Demand& demand) {
                          .x_step = demand.x_step,
                          .tap_step = taps > 1 ? demand.tap_step : 0,
                          .y_step = demand.y_step};
-      const double cycles = cycles_of_run(spec, demand, generated);
+      const double cycles = cycles_of_run(spec, demand, backend);
       if (tiles * cycles >= least) continue;
       least = tiles * cycles;
       spec_ = spec;

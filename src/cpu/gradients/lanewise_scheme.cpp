@@ -140,8 +140,8 @@ double LanewiseScheme::gather_cycles() const {
   const Index groups = std::min(size[0], conv.groups);
   const CopySize y{1.0 * box.rows(), 1.0 * box.outputs[2], 1.0 * groups * conv.group_out};
   // What is read in place arrives partly behind the arithmetic.
-  double total = inlet.cycles(conv, along, box.samples, groups * size[1], backend.lanes()) +
-                 copy_cycles(conv.y, along, y, backend.lanes()) * (y_in_place ? 0.5 : 1);
+  double total = inlet.cycles(conv, along, box.samples, groups * size[1], backend) +
+                 copy_cycles(conv.y, along, y, backend) * (y_in_place ? 0.5 : 1);
   if (planar) {
     total += x_floats / size[1] * stray_cycles(conv.x, size[1]) +
              box.positions() * stray_cycles(conv.y, conv.group_out);

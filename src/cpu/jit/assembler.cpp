@@ -42,13 +42,18 @@ Assembler::Assembler(const Dialect& dialect, std::unique_ptr<std::byte[]> buffer
   }
 }
 
-std::shared_ptr<const CodePages> Assembler::seal() {
-  while (getSize() % sizeof(constants_[0]) != 0) db(0);
+void Assembler::append_to(std::vector<std::byte>& code) {
+  while (getSize() % sizeof(Constant) != 0) db(0);
   L(pool_);
-  for (const auto& values : constants_) {
-    for (const std::uint32_t value : values) dd(value);
-  }
-  return std::make_shared<const CodePages>(std::span(buffer_.get(), getSize()));
+  const std::span constants = std::as_bytes(std::span(constants_));
+  code.insert(code.end(), buffer_.get(), buffer_.get() + getSize());
+  code.insert(code.end(), constants.begin(), constants.end());
+}
+
+void Assembler::repeat(std::size_t begin, std::size_t end) {
+  const std::size_t at = getSize();
+  setSize(at + end - begin);  // throws if there is no room
+  std::copy(buffer_.get() + begin, buffer_.get() + end, buffer_.get() + at);
 }
 
 void Assembler::enter(std::initializer_list<int> parts) {

@@ -12,7 +12,6 @@
 
 #include "cpu/kernels/arithmetic.hpp"
 #include "cpu/kernels/finish.hpp"
-#include "runtime/code_pages.hpp"
 
 namespace faltung::detail {
 
@@ -21,8 +20,8 @@ namespace faltung::detail {
 // first argument points at its call.
 class Assembler : protected Xbyak::CodeGenerator {
  public:
-  // Appends the constants and moves the code into executable pages.
-  std::shared_ptr<const CodePages> seal();
+  // The code, and then its constants.
+  void append_to(std::vector<std::byte>& code);
 
  protected:
   using Vector = Xbyak::Xmm;
@@ -47,6 +46,10 @@ class Assembler : protected Xbyak::CodeGenerator {
   // Saves the callee's registers. `parts` are the lane counts that load and store will be given.
   void enter(std::initializer_list<int> parts);
   void leave();
+
+  // Emits again what lies between two values of getSize(), which is many times quicker than
+  // encoding it. It may not refer to labels or constants.
+  void repeat(std::size_t begin, std::size_t end);
 
   void zero(const Vector& v);
   // Each 32 bits of `v` become those that `indices` names.

@@ -113,8 +113,8 @@ class DotEmitter : public Assembler {
 
 }  // namespace
 
-std::shared_ptr<const CodePages> generate(const DotSpec& spec, const Dialect& dialect) {
-  return DotEmitter(spec, dialect).seal();
+void generate(const DotSpec& spec, const Dialect& dialect, std::vector<std::byte>& code) {
+  DotEmitter(spec, dialect).append_to(code);
 }
 
 }  // namespace faltung::detail

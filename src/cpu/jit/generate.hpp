@@ -1,20 +1,21 @@
-// Kernels as machine code for AVX2 or AVX-512, entered at its first byte.
+// Kernels as machine code for AVX2 or AVX-512, which is appended to `code` and entered at its
+// first byte. It runs at any multiple of 64 bytes, and its length is one.
 #pragma once
 
-#include <memory>
+#include <cstddef>
+#include <vector>
 
 #include "cpu/kernels/arithmetic.hpp"
 #include "cpu/kernels/dot.hpp"
 #include "cpu/kernels/slide.hpp"
 #include "cpu/kernels/tile.hpp"
 #include "cpu/kernels/transform.hpp"
-#include "runtime/code_pages.hpp"
 
 namespace faltung::detail {
 
-std::shared_ptr<const CodePages> generate(const DotSpec& spec, const Dialect& dialect);
-std::shared_ptr<const CodePages> generate(const TileSpec& spec, const Dialect& dialect);
-std::shared_ptr<const CodePages> generate(const SlideSpec& spec, const Dialect& dialect);
-std::shared_ptr<const CodePages> generate(const TransformSpec& spec, const Dialect& dialect);
+void generate(const DotSpec& spec, const Dialect& dialect, std::vector<std::byte>& code);
+void generate(const TileSpec& spec, const Dialect& dialect, std::vector<std::byte>& code);
+void generate(const SlideSpec& spec, const Dialect& dialect, std::vector<std::byte>& code);
+void generate(const TransformSpec& spec, const Dialect& dialect, std::vector<std::byte>& code);
 
 }  // namespace faltung::detail

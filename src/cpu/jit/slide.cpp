@@ -232,8 +232,8 @@ class SlideEmitter : public Assembler {
 
 }  // namespace
 
-std::shared_ptr<const CodePages> generate(const SlideSpec& spec, const Dialect& dialect) {
-  return SlideEmitter(spec, dialect).seal();
+void generate(const SlideSpec& spec, const Dialect& dialect, std::vector<std::byte>& code) {
+  SlideEmitter(spec, dialect).append_to(code);
 }
 
 }  // namespace faltung::detail

@@ -140,7 +140,7 @@ class TileEmitter : public Assembler {
     imul(b_, qword[segment_ + offsetof(TileSegment, b)], spec_.b_step * word());
     add(b_, arg(offsetof(TileCall, b)));
     mov(depth_, qword[segment_ + offsetof(TileSegment, depth)]);
-    // Tiles of one or two rows wait on latency anyway; not unrolling them shortens planning.
+    // Tiles of one or two rows wait on latency anyway.
     if (rows > 2) terms_loop(rows, kTileUnroll);
     terms_loop(rows, 1);
     add(segment_, sizeof(TileSegment));
@@ -172,7 +172,11 @@ class TileEmitter : public Assembler {
     L(done);
   }
 
+  // The code for a lower tile is the beginning of that for the highest.
   void term(int rows, int k) {
+    std::array<std::size_t, kMaxTileRows + 1>& ends = term_ends_[k];
+    if (ends[rows] > 0 && rounds_ == 1) return repeat(ends[0], ends[rows]);
+    ends[0] = getSize();
     const Place a = k_ * bytes(a_type_) + k * spec_.a_step * bytes(a_type_);
     for (int round = 0; round < rounds_; ++round) {
       const Place b = b_ + k * spec_.b_step * word() + round * vectors_ * vector_bytes();
@@ -180,9 +184,18 @@ class TileEmitter : public Assembler {
       for (int r = 0; r < rows; ++r) {
         broadcast(spare(0), a_[r] + a);
         if (rounds_ > 1) keep_every_other_byte(spare(0), round);
-        for (int v = 0; v < vectors_; ++v) multiply_add(sum(r, v), spare(0), spare(1 + v));
+        multiply_row(r);
+        ends[r + 1] = getSize();
       }
     }
+  }
+
+  void multiply_row(int r) {
+    auto& [begin, end] = row_code_[r];
+    if (end > 0) return repeat(begin, end);
+    begin = getSize();
+    for (int v = 0; v < vectors_; ++v) multiply_add(sum(r, v), spare(0), spare(1 + v));
+    end = getSize();
   }
 
   void add_start() {
@@ -244,6 +257,8 @@ class TileEmitter : public Assembler {
   const int vectors_;
   const DType a_type_;
   const int rounds_;  // of multiply-adds for each term
+  std::array<std::array<std::size_t, kMaxTileRows + 1>, kTileUnroll> term_ends_ = {};
+  std::array<std::pair<std::size_t, std::size_t>, kMaxTileRows> row_code_ = {};
 
   const std::array<Reg64, kMaxTileRows> a_ = {r8, r9, r10, r11, r12, r13, r14, r15};
   const Reg64 b_ = rax;
@@ -259,8 +274,8 @@ class TileEmitter : public Assembler {
 
 }  // namespace
 
-std::shared_ptr<const CodePages> generate(const TileSpec& spec, const Dialect& dialect) {
-  return TileEmitter(spec, dialect).seal();
+void generate(const TileSpec& spec, const Dialect& dialect, std::vector<std::byte>& code) {
+  TileEmitter(spec, dialect).append_to(code);
 }
 
 }  // namespace faltung::detail

@@ -217,8 +217,8 @@ class TransformEmitter : public Assembler {
 
 }  // namespace
 
-std::shared_ptr<const CodePages> generate(const TransformSpec& spec, const Dialect& dialect) {
-  return TransformEmitter(spec, dialect).seal();
+void generate(const TransformSpec& spec, const Dialect& dialect, std::vector<std::byte>& code) {
+  TransformEmitter(spec, dialect).append_to(code);
 }
 
 }  // namespace faltung::detail

@@ -22,6 +22,13 @@ constexpr Index kMostGroupInputs = 16;
 // Generated code reaches a tile's inputs by 32-bit displacements.
 constexpr Index kMostInputStep = Index{1} << 22;
 
+// Pixels that lie far apart are a stream each, and prefetchers follow only so many.
+constexpr Index kMostStreams = 8;
+
+// A box with only some channels of each pixel has its neighbours' lines prefetched in vain, and
+// fights another core for them.
+constexpr double kCutPixelCycles = 50;
+
 // A bundle is as many groups as have their inputs in one vector, and their outputs in another. A
 // group with more outputs than that is a bundle of several vectors.
 struct Bundles {
@@ -65,13 +72,17 @@ struct Scheme {
       {.axis = conv.axes[2],
        .step_taps = steps.taps()[2],
        .shuffles = bundles.shuffles(),
-       .input_loads = bundles.input == Input::shuffle ? 3.0 : (bundles.shuffles() ? 2 : 1)}};
+       .input_loads = bundles.input == Input::shuffle ? 3.0 : (bundles.shuffles() ? 2 : 1),
+       .most_outputs = pixels_far_apart() && steps.taps()[2] <= 4 ? kMostStreams : 16}};
   Index3 phases = {dilation_phases(conv.axes[0]), dilation_phases(conv.axes[1]), slider.phases()};
   double valid = skips_padding ? valid_share(conv.axes[0]) * valid_share(conv.axes[1]) *
                                      valid_share(conv.axes[2])
                                : 1;
   double crowding = crowding_cycles();
 
+  bool pixels_far_apart() const {
+    return !gathers && std::abs(conv.x.space[2]) * size_of(conv.x.type) >= cost::kPageBytes / 2;
+  }
   Index vector_floats() const { return conv.taps() * conv.group_in * lanes; }
 
   static Index pixel_pitch(Index channels) {
@@ -101,7 +112,7 @@ struct Scheme {
     const double inputs = slider.outputs() + steps.taps()[2];
     const double bytes = steps.taps()[0] * steps.taps()[1] * inputs * kLineBytes * overuse;
     const double missed = std::clamp(bytes / backend.target().l1_bytes - 0.5, 0.0, 1.0);
-    return missed * inputs * slider.most_chunks() * kLineFloats * cost::kFromL2 / 2;
+    return missed * inputs * slider.most_chunks() * kLineFloats * cost::kFromL2;
   }
 
   Pitches sums_pitches(const BoxShape& shape) const {
@@ -122,16 +133,18 @@ struct Scheme {
     const double calls = ceil_div(width, slider.outputs()) * bundles.vectors * steps.count();
     const double row =
         vectors *
-            (lines * (slider.line_cycles(width) + ceil_div(width, slider.outputs()) * crowding) +
+            (lines * cost::overlapped(slider.line_cycles(width), ceil_div(width, slider.outputs()) * crowding) +
              steps.count() * slider.store_cycles(width)) +
         (calls + 1) * cost::kCall;
     const double input = steps.count() * inlet.cycles(conv, Along::channels, shape.samples,
-                                                      shape.parts * bundles.inputs, lanes);
+                                                      shape.parts * bundles.inputs, backend);
     const double weights = vectors * vector_floats();
     const double work = shape.rows() * row;
+    const bool cuts_pixels = conv.y.channel == 1 && shape.parts < bundles.count;
     const double cycles = (gathers ? work + input : cost::overlapped(work, input)) +
                           weights * cost::kFromL3 +
-                          outlet.cycles(shape, shape.parts * bundles.outputs);
+                          outlet.cycles(shape, shape.parts * bundles.outputs) +
+                          (cuts_pixels ? shape.positions() * kCutPixelCycles : 0);
     const double floats = inlet.pitches().elements + sums_pitches(shape).elements +
                           result_pitches(shape).elements + weights / steps.count();
     return {cycles, floats * backend.sum_bytes()};

@@ -88,7 +88,7 @@ struct Scheme {
     const double weights = terms * width * cost::kFromL3;
     const double input =
         inlet.cycles(conv, Along::channels, shape.samples,
-                     std::min(steps.channels() * word, conv.group_in), backend.lanes());
+                     std::min(steps.channels() * word, conv.group_in), backend);
     const double drain = outlet.cycles(shape, std::min<Index>(width, conv.group_out));
     // Input that is read in place arrives partly behind the arithmetic.
     const double cycles = shape.parts * (cost::overlapped(panel, weights) + drain) +

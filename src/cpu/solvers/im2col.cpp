@@ -67,7 +67,7 @@ struct Scheme {
     const double product =
         count * (terms * box.term_cycles(height) + steps.count() * box.store_cycles(height));
     const double expansion = terms / steps.channels() *
-                             inlet.cycles(conv, Along::width, 1, steps.channels(), backend.lanes());
+                             inlet.cycles(conv, Along::width, 1, steps.channels(), backend);
     const double drain = outlet.cycles({1, plane(shape)}, rows(shape));
     const double stores =
         outlet.in_place() ? height * (inlet.pitches().channel + cost::kRunFloats) : 0;

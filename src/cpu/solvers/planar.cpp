@@ -74,7 +74,7 @@ struct Scheme {
     const double slice = strips * lines * slider.line_cycles(slid) +
                          steps.count() * (strips * slider.store_cycles(slid) + calls * cost::kCall);
     const double input =
-        steps.count() * inlet.cycles(conv, Along::width, shape.samples, steps.channels(), lanes);
+        steps.count() * inlet.cycles(conv, Along::width, shape.samples, steps.channels(), backend);
     const double drain = outlet.cycles(shape, std::min(shape.parts, blocks) * slider.filters());
     const double cycles =
         shape.parts * (shape.samples * shape.outputs[0] * slice + block_floats() * cost::kFromL3) +

@@ -200,11 +200,11 @@ Offer offer_winograd(const Conv& conv, const Context& context) {
     scheme.splits = {options[0][i / options[2].size() / options[1].size()],
                      options[1][i / options[2].size() % options[1].size()],
                      options[2][i % options[2].size()]};
-    if (!scheme.fits() || scheme.expected_error() > kMostError * tune("ERR", 1)) continue;
     const double weights =
         1.0 * sizeof(float) * conv.groups * scheme.terms() * scheme.panels.total_width();
     const auto total = [&](double cycles) { return with_weights(context, cycles, weights, 3); };
-    if (best.size() == most && total(scheme.least_cycles()) >= best.back().cycles) continue;
+    if (!scheme.fits() || (!best.empty() && total(scheme.least_cycles()) >= best[0].cycles * tune("KEEP", 1))) continue;
+    if (scheme.expected_error() > kMostError) continue;
     const Costed costed{scheme.splits, total(scheme.cycles())};
     best.insert(std::ranges::upper_bound(best, costed.cycles, {}, &Costed::cycles), costed);
     if (best.size() > most) best.pop_back();

@@ -16,8 +16,8 @@ constexpr Index kMostTileBytes = Index{4} << 20;
 
 // Of transforming one line of vectors: a load, a store and two or three multiply-adds for each
 // point.
-double line_cycles(const Split& split) {
-  return split.points() * (1.1 + 0.1 * split.points());
+double line_cycles(const Split& split, const Backend& backend) {
+  return backend.beats() * split.points() * (1.1 + 0.1 * split.points());
 }
 
 }  // namespace
@@ -120,7 +120,7 @@ double WinogradScheme::input_cycles() const {
     for (int later = a + 1; later < kAxes; ++later) {
       vectors *= 1.2 * splits[later].outputs * conv.axes[later].stride;
     }
-    if (last || split.transforms()) cycles += made * vectors * line_cycles(split);
+    if (last || split.transforms()) cycles += made * vectors * line_cycles(split, backend);
     made *= split.points();
   }
   return cycles + made * conv.group_in * cost::kFromL2;
@@ -134,7 +134,7 @@ double WinogradScheme::output_cycles() const {
   for (int a = 0; a < kAxes; ++a) {
     lines /= splits[a].points();
     if (a + 1 == kAxes || splits[a].transforms()) {
-      cycles += lines * floats / backend.lanes() * line_cycles(splits[a]) +
+      cycles += lines * floats / backend.lanes() * line_cycles(splits[a], backend) +
                 cost::kCall * (a == 0 ? 1 : splits[0].outputs);
     }
     lines *= splits[a].outputs;
@@ -144,7 +144,6 @@ double WinogradScheme::output_cycles() const {
 
 TaskCost WinogradScheme::estimate(const BoxShape& shape) const {
   const Target& target = backend.target();
-  const int lanes = backend.lanes();
   const double count = tiles(shape);
   const double groups = ceil_div(shape.parts, sheets);
   const double panel_count = static_cast<double>(shape.parts) * panels.count() / sheets;
@@ -155,7 +154,7 @@ TaskCost WinogradScheme::estimate(const BoxShape& shape) const {
   const Inlet inlet = gathering(shape);
   const double blocks = static_cast<double>(conv.group_in) / block;
   const double input = count * input_cycles() +
-                       blocks * inlet.cycles(conv, Along::channels, shape.samples, block, lanes);
+                       blocks * inlet.cycles(conv, Along::channels, shape.samples, block, backend);
   const Index channels = conv.group_out / sheets;
   const double output = count * output_cycles() + outlet.cycles(shape, channels) +
                         (outlet.in_place() ? shape.positions() * channels * cost::kFromL3 : 0);
@@ -178,7 +177,7 @@ TaskCost WinogradScheme::estimate(const BoxShape& shape) const {
 double WinogradScheme::least_cycles() const {
   double count = 1.0 * conv.batch * conv.groups;
   for (const Split& split : splits) count *= split.phases * split.tiles;
-  return count * (cost::kMultiplyAdd * terms() * panels.total_width() / backend.lanes() +
+  return count * (cost::kMultiplyAdd * backend.beats() * terms() * panels.total_width() / backend.lanes() +
                   input_cycles() + sheets * output_cycles());
 }
 
