@@ -15,6 +15,7 @@ target_sources(faltung PRIVATE
   blocks/steps.cpp
   blocks/strided.cpp
   blocks/weights.cpp
+  blocks/words.cpp
   columns/col2im.cpp
   columns/convert.cpp
   columns/im2col.cpp
@@ -47,8 +48,9 @@ target_sources(faltung PRIVATE
   winograd/scheme.cpp
   winograd/split.cpp
 )
-# Its plain loops over integer weights are left to the compiler to vectorise.
-set_source_files_properties(blocks/weights.cpp TARGET_DIRECTORY faltung PROPERTIES COMPILE_OPTIONS -O3)
+# Their plain loops over weights are left to the compiler to vectorise.
+set_source_files_properties(blocks/weights.cpp blocks/words.cpp TARGET_DIRECTORY faltung
+  PROPERTIES COMPILE_OPTIONS -O3)
 
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|amd64|AMD64)$")
   faltung_require(xbyak)

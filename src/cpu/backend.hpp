@@ -17,7 +17,8 @@ class Kernel {
   using Entry = void (*)(typename Spec::Call&, const Spec&);
 
   Kernel(const Spec& spec, Entry twin) : spec_(spec), twin_(twin) {}
-  Kernel(const Spec& spec, std::shared_ptr<const Code> code) : spec_(spec), code_(std::move(code)) {}
+  Kernel(const Spec& spec, std::shared_ptr<const Code> code)
+      : spec_(spec), code_(std::move(code)) {}
 
   void operator()(typename Spec::Call& call) const {
     (code_ ? std::bit_cast<Entry>(code_->entry) : twin_)(call, spec_);
@@ -61,7 +62,8 @@ class Backend {
   // Needs a CodeBatch, and can be called once that is sealed.
   template <class Spec>
   Kernel<Spec> kernel(const Spec& spec) const {
-    return generates_code() ? Kernel<Spec>(spec, CodeBatch::code_for({dialect_, spec})) : portable(spec);
+    return generates_code() ? Kernel<Spec>(spec, CodeBatch::code_for({dialect_, spec}))
+                            : portable(spec);
   }
 
   // The twin, which takes no time to make.

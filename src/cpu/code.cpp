@@ -1,6 +1,5 @@
 #include "cpu/code.hpp"
 
-#include <unistd.h> // TEMP
 #include <map>
 #include <mutex>
 #include <utility>
@@ -40,7 +39,8 @@ CodeBatch::~CodeBatch() {
 
 std::shared_ptr<const Code> CodeBatch::code_for(const KernelKey& key) {
   if (const std::unique_lock lock(cache().mutex, std::try_to_lock); lock) {
-    if (const auto found = cache().code.find(key); found != cache().code.end()) return found->second;
+    if (const auto found = cache().code.find(key); found != cache().code.end())
+      return found->second;
   }
   CodeBatch& batch = *current_batch;
   const auto found = std::ranges::find(batch.pending_, key, &Pending::key);
@@ -58,7 +58,6 @@ void CodeBatch::seal() {
   const std::unique_lock lock(cache().mutex, std::try_to_lock);
   for (const auto& [key, offset, code] : pending_) {
     *code = {pages->data() + offset, pages};
-    if (getenv("T_MAP")) { FILE* f = fopen(("/tmp/perf-" + std::to_string(getpid()) + ".map").c_str(), "a"); size_t e = bytes_.size(); for (auto& p : pending_) if (p.offset > offset) e = std::min(e, p.offset); fprintf(f, "%lx %lx %s\n", (long)code->entry, e - offset, std::array{"DOT", "TILE", "SLIDE", "TRANSFORM"}[key.spec.index()]); fclose(f); } // TEMP
     if (!lock) continue;
     if (cache().code.size() == kCachedKernels) cache().code.clear();
     cache().code.emplace(key, code);

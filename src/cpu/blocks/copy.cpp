@@ -78,7 +78,8 @@ bool is_contiguous(const Addressing& tensor, Along along) {
   return !tensor.block && (along == Along::channels ? tensor.channel : tensor.space[2]) == 1;
 }
 
-double copy_cycles(const Addressing& tensor, Along along, const CopySize& size, const Backend& backend) {
+double copy_cycles(const Addressing& tensor, Along along, const CopySize& size,
+                   const Backend& backend) {
   const int lanes = backend.lanes();
   const double cells = size.rows * size.width;
   const bool by_width = tensor.space[2] * size.step == 1;
@@ -92,7 +93,7 @@ double copy_cycles(const Addressing& tensor, Along along, const CopySize& size, 
   } else if (along == Along::width && tensor.space[2] * size.step == 2) {
     moved = std::max(1, lanes / 2);
   } else if ((by_width || by_channel) && size.channels >= (by_width ? 2 : 4)) {
-    moved = std::max(1.0, std::min<double>(lanes, run) * 0.6);
+    moved = std::max(1.0, std::min<double>(lanes, run) * 0.4);
   }
   // Whole cache lines travel, however little of them is wanted.
   const double pitch = std::abs(1.0 * tensor.space[2] * size.step);
@@ -102,8 +103,7 @@ double copy_cycles(const Addressing& tensor, Along along, const CopySize& size, 
   const double per_float = large ? cost::kFromMemory : cost::kFromL3;
   const double traffic =
       size.rows * streams *
-      (size.width * touched * size_of(tensor.type) / sizeof(float) + cost::kRunFloats) *
-      per_float;
+      (size.width * touched * size_of(tensor.type) / sizeof(float) + cost::kRunFloats) * per_float;
   return cost::kCopy + size.rows * cost::kRow * (by_channel ? 1 : size.channels) +
          cost::overlapped(cells * size.channels / moved * cost::kStore * backend.beats(), traffic);
 }

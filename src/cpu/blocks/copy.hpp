@@ -75,6 +75,7 @@ struct CopySize {
   double channels = 1;
   Index step = 1;
 };
-double copy_cycles(const Addressing& tensor, Along along, const CopySize& size, const Backend& backend);
+double copy_cycles(const Addressing& tensor, Along along, const CopySize& size,
+                   const Backend& backend);
 
 }  // namespace faltung::detail

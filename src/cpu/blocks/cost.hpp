@@ -31,7 +31,8 @@ inline constexpr double kFromMemory = 4.0 / 6;
 inline constexpr double kRunFloats = 48;
 
 // A loop that keeps `chains` sums going with these many multiply-adds and loads in each turn. Ports
-// that are nearly full get in each other's way, hence the share of the lesser demand. See Backend::beats.
+// that are nearly full get in each other's way, hence the share of the lesser demand. See
+// Backend::beats.
 constexpr double turn(double multiply_adds, double loads, double chains, double beats) {
   const double arithmetic = multiply_adds * std::max(kMultiplyAdd * beats, kLatency / chains);
   const double loading = loads * kLoad * beats;

@@ -70,7 +70,8 @@ class Inlet {
                     Pointer buffer) const;
 
   // Of one call of `open` for the largest box.
-  double cycles(const Conv& conv, Along along, Index samples, Index channels, const Backend& backend) const;
+  double cycles(const Conv& conv, Along along, Index samples, Index channels,
+                const Backend& backend) const;
 
  private:
   bool gathers_ = false;

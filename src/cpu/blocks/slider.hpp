@@ -15,7 +15,7 @@ class Slider {
     Index step_taps = 1;  // of the axis, in the largest step
     Index filters = 1;    // that share their input
     bool shuffles = false;
-    double input_loads = 1;  // what loading one input costs, in plain loads
+    double input_loads = 1;   // what loading one input costs, in plain loads
     Index most_outputs = 16;  // more save next to no loads
   };
 

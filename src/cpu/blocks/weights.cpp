@@ -37,17 +37,6 @@ void change_each(const WeightMatrix& matrix, Index channel, Change change) {
   }
 }
 
-// Word i of `to` takes kBits bits from row[i] of each of the rows, the first lowest.
-template <int kBits, int kFrom, int... kRows>
-void join(const std::uint32_t* rows, Index width, std::uint32_t* to) {
-  constexpr std::uint32_t kMask = (1U << kBits) - 1;
-  for (Index i = 0; i < width; ++i) {
-    std::uint32_t word = 0;
-    ((word = word >> kBits | (rows[kRows * width + i] >> kFrom & kMask) << (32 - kBits)), ...);
-    to[i] = word;
-  }
-}
-
 }  // namespace
 
 bool has_scaled_weights(const Conv& conv) {
@@ -155,21 +144,6 @@ ConstPointer WeightShelf::open(const Block& block, const std::byte* packed,
                        block.channels_in_rows, zero_points_.in(packed) + block.channel,
                        scales_.in(packed) + block.channel});
   return expanded_.in(scratch);
-}
-
-void join_words(Arithmetic arithmetic, ConstPointer rows, Index words, Index width, Pointer to) {
-  for (Index w = 0; w < words; ++w) {
-    const auto* from = rows.as<std::uint32_t>() + w * word_factors(arithmetic) * width;
-    auto* word = to.as<std::uint32_t>() + w * weight_words(arithmetic) * width;
-    if (arithmetic == Arithmetic::bf16_pairs) {
-      join<16, 16, 0, 1>(from, width, word);
-    } else if (arithmetic == Arithmetic::byte_quads) {
-      join<8, 0, 0, 1, 2, 3>(from, width, word);
-    } else {
-      join<16, 0, 0, 2>(from, width, word);
-      join<16, 0, 1, 3>(from, width, word + width);
-    }
-  }
 }
 
 bool weights_fit_bytes(const Conv& conv, const Filter& filter) {

@@ -31,7 +31,8 @@ class WeightReader {
   WeightReader(const Backend& backend, const Conv& conv, const Filter& filter)
       : backend_(backend), conv_(conv), filter_(filter) {}
 
-  const Filter& filter() const { return filter_; }
+  const Backend& backend() const { return backend_; }
+  const Conv& conv() const { return conv_; }
 
   // Only converts. `first` is an offset into the filter.
   void copy(Index first, Pointer to, std::initializer_list<Loop> loops) const;
@@ -87,9 +88,6 @@ class WeightShelf {
   Array scales_;
   Array expanded_;
 };
-
-// Joins the rows of a dense matrix, in the type of the sums, into words of several factors.
-void join_words(Arithmetic arithmetic, ConstPointer rows, Index words, Index width, Pointer to);
 
 // Whether every integer weight, less its zero point, is a value of s8.
 bool weights_fit_bytes(const Conv& conv, const Filter& filter);

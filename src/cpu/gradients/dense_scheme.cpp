@@ -62,9 +62,8 @@ TaskCost DenseScheme::estimate(const BoxShape& block) const {
   // Input that is read in place arrives partly behind the arithmetic.
   const double x =
       inlet.cycles(conv, along, box.samples, block.samples, backend) * (gathers ? 1 : 0.5);
-  const double y =
-      copy_cycles(conv.y, Along::channels,
-                  {1.0 * box.rows(), 1.0 * box.outputs[2], columns / groups}, backend);
+  const double y = copy_cycles(conv.y, Along::channels,
+                               {1.0 * box.rows(), 1.0 * box.outputs[2], columns / groups}, backend);
   const double per_box =
       block.parts * panel_cycles(block, inlet) + groups * (x + y) + block.positions() * kListCycles;
   const double writing =

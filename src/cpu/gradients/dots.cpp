@@ -24,7 +24,8 @@ double cycles_of_run(const DotSpec& spec, const Dots::Demand& demand, const Back
   const auto turn = [&](Index terms) {
     const Index shared = std::max<Index>(0, terms - apart) * std::max<Index>(0, spec.taps - shift);
     const Index inputs = terms * spec.taps - (shares_inputs ? shared : 0);
-    return cost::turn(terms * sums, terms + spec.lines * inputs * demand.x_loads, sums, backend.beats());
+    return cost::turn(terms * sums, terms + spec.lines * inputs * demand.x_loads, sums,
+                      backend.beats());
   };
   const Index turns = demand.count / spec.unroll;
   return turns * turn(spec.unroll) + demand.count % spec.unroll * turn(1) + kRunCycles;

@@ -227,8 +227,9 @@ void Assembler::load_curve(const Finish& finish, std::size_t values) {
 
 void Assembler::apply_side(const Finish& finish, const Vector& sum, const Place& side, int count) {
   if (finish.requantizes()) {
-    finish.side == Finish::Side::scale ? broadcast(spare(0), side) : vmovups(spare(0), ptr[side]);
     vcvtdq2ps(sum, sum);
+    if (finish.side == Finish::Side::scales) return vmulps(sum, sum, ptr[side]);
+    broadcast(spare(0), side);
     return vmulps(sum, sum, spare(0));
   }
   if (count == lanes() && finish.type == sum_type()) return add_sums(sum, ptr[side]);

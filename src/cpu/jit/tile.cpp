@@ -122,7 +122,7 @@ class TileEmitter : public Assembler {
     je(unfinished);
     for_each_row(c(), [&](int, const Place& row) {
       const int length = spec_.columns * bytes(c().type);
-      for (int at = 0; at < length; at += kCacheLine) prefetcht0(ptr[row + at]);
+      for (int at = 0; at < length; at += kCacheLine) prefetchw(ptr[row + at]);
     });
     L(unfinished);
     for_each_row(a(), [&](int r, const Place& row) { lea(a_[r], ptr[row]); });
@@ -194,7 +194,11 @@ class TileEmitter : public Assembler {
     auto& [begin, end] = row_code_[r];
     if (end > 0) return repeat(begin, end);
     begin = getSize();
-    for (int v = 0; v < vectors_; ++v) multiply_add(sum(r, v), spare(0), spare(1 + v));
+    for (int v = 0; v < vectors_; ++v) {
+      const auto [input, weight] =
+          spec_.weights_in_rows ? std::pair(1 + v, 0) : std::pair(0, 1 + v);
+      multiply_add(sum(r, v), spare(input), spare(weight));
+    }
     end = getSize();
   }
 
@@ -204,7 +208,7 @@ class TileEmitter : public Assembler {
     cmp(arg(offsetof(TileCall, start)), static_cast<int>(TileStart::bias));
     jl(done);
     jg(earlier);
-    spec_.bias_per_row ? add_row_bias() : add_column_bias();
+    spec_.weights_in_rows ? add_row_bias() : add_column_bias();
     jmp(done);
     L(earlier);
     for_each_sum(sums(), lanes(),

@@ -58,7 +58,7 @@ struct TileSpec {
   int columns = 1;
   Index a_step = 1;
   Index b_step = 0;
-  bool bias_per_row = false;  // in list order; otherwise per column
+  bool weights_in_rows = false;  // and so is the bias, in list order; otherwise in the columns
   Finish finish = {};
 
   auto operator<=>(const TileSpec&) const = default;

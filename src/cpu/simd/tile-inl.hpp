@@ -12,8 +12,8 @@ HWY_NOINLINE void finish_tile(const TileCall& call, const TileSpec& spec, Index 
       if (call.start == TileStart::sums) {
         sum = hn::Add(sum, hn::LoadU(kTag, call.sums.as<Sum>() + row.sums + column));
       } else if (call.start == TileStart::bias) {
-        sum = hn::Add(sum,
-                      spec.bias_per_row ? hn::Set(kTag, bias[r]) : hn::LoadU(kTag, bias + column));
+        sum = hn::Add(
+            sum, spec.weights_in_rows ? hn::Set(kTag, bias[r]) : hn::LoadU(kTag, bias + column));
       }
       if (call.c.data == nullptr) {
         hn::StoreU(sum, kTag, call.sums.as<Sum>() + row.sums + column);

@@ -2,112 +2,39 @@
 // are output channels and its vectors run along the positions, which suits channels-first tensors:
 // a 1x1 layer needs no transposition at all.
 #include "core/message.hpp"
-#include "cpu/blocks/cost.hpp"
-#include "cpu/blocks/inlet.hpp"
-#include "cpu/blocks/outlet.hpp"
-#include "cpu/blocks/panels.hpp"
-#include "cpu/blocks/scratch.hpp"
-#include "cpu/blocks/weights.hpp"
 #include "cpu/solvers/forward.hpp"
+#include "cpu/solvers/im2col_scheme.hpp"
+#include "cpu/solvers/integer.hpp"
 #include "cpu/solvers/solvers.hpp"
 
 namespace faltung::detail {
 namespace {
 
-// A panel of columns stays in L1 while the weights stream past it.
-constexpr Index kStepTerms = 256;
-// Output channels in each of a box's parts: whole tiles, of any height that the kernel has.
-constexpr Index kPartRows = 24;
-
-// Kernels store straight into the output only if its positions form one line. Boxes are then
-// measured in panels of that line.
-struct Scheme {
-  Conv conv;
-  Backend backend;
-  Steps steps{conv, kStepTerms, kLineFloats};
-  Outlet outlet{
-      backend, conv, Along::width,
-      conv.positions() == conv.axes[2].output() ? Outlet::Kernels::store : Outlet::Kernels::finish};
-  Panels line{backend, conv.axes[2].output()};
-  Index parts = ceil_div(conv.group_out, kPartRows);  // in a group
-
-  Index group_floats() const { return conv.group_out * conv.group_in * conv.taps(); }
-  bool keeps_sums() const { return steps.count() > 1 || !outlet.in_place(); }
-  Index rows(const BoxShape& shape) const {
-    return std::min(shape.parts * kPartRows, conv.group_out);
-  }
-
-  // One channel of one sample, with its positions packed into a row of the column matrix.
-  Index3 plane(const BoxShape& shape) const {
-    if (!outlet.in_place()) return shape.outputs;
-    const Index spare = line.widest() - line.width(0);
-    return {1, 1, std::min(shape.outputs[2] * line.width(0) + spare, line.total_width())};
-  }
-  Panels panels(const BoxShape& shape) const {
-    const auto [d, h, w] = plane(shape);
-    return outlet.in_place() ? line : Panels(backend, round_up(d * h * w, backend.lanes()));
-  }
-  Pitches pitches(const BoxShape& shape, Index channels) const {
-    const auto [d, h, w] = plane(shape);
-    const Index pitch = odd_pitch(d * h * w);
-    return {0, pitch, {h * w, w, 1}, channels * pitch};
-  }
-  Inlet gathering(const BoxShape& shape) const {
-    std::array<Cells, kAxes> cells;
-    for (int a = 0; a < kAxes; ++a) cells[a] = Cells::span(conv.axes[a], {0, plane(shape)[a]}, 1);
-    return Inlet::gathered(cells, pitches(shape, steps.channels() * steps.tap_count()));
-  }
-
-  TaskCost estimate(const BoxShape& shape) const {
-    const Inlet inlet = gathering(shape);
-    const Panels box = panels(shape);
-    const double count = outlet.in_place() ? shape.outputs[2] : box.count();
-    const double terms = 1.0 * conv.group_in * conv.taps();
-    const double height = rows(shape);
-    const double product =
-        count * (terms * box.term_cycles(height) + steps.count() * box.store_cycles(height));
-    const double expansion = terms / steps.channels() *
-                             inlet.cycles(conv, Along::width, 1, steps.channels(), backend);
-    const double drain = outlet.cycles({1, plane(shape)}, rows(shape));
-    const double stores =
-        outlet.in_place() ? height * (inlet.pitches().channel + cost::kRunFloats) : 0;
-    const double sample =
-        cost::overlapped(product, (terms * height + stores) * cost::kFromL3) + expansion + drain;
-    const double floats =
-        inlet.pitches().elements + pitches(shape, keeps_sums() ? rows(shape) : 0).elements;
-    return {shape.samples * ceil_div(shape.parts, parts) * sample, floats * backend.sum_bytes()};
-  }
-
-  Partition partition(int threads) const {
-    const Index3 outputs = outlet.in_place() ? Index3{1, 1, line.count()} : conv.outputs();
-    const double inputs = static_cast<double>(conv.batch) * conv.positions() * conv.group_in;
-    const Space space{.whole = {conv.batch, outputs, conv.groups * parts},
-                      .parts_outermost = group_floats() > inputs};
-    return {space, [this](const BoxShape& shape) { return estimate(shape); },
-            backend.target().l2_bytes / 2, threads};
-  }
-};
-
-// Weights are packed as [group][step][output channel][tap][input channel].
-class Im2col final : public Routine, Scheme {
+// Weights are packed as [group][step][output channel][tap][word of input channels].
+class Im2col final : public Routine, Im2colScheme {
  public:
-  Im2col(const Scheme& scheme, int threads)
-      : Scheme(scheme),
+  Im2col(const Im2colScheme& scheme, int threads)
+      : Im2colScheme(scheme),
         partition_(partition(threads)),
         panels_(panels(partition_.shape())),
         inlet_(gathering(partition_.shape())),
         sums_pitches_(pitches(partition_.shape(), keeps_sums() ? rows(partition_.shape()) : 0)),
-        kernels_(
-            backend, panels_,
-            {.b_step = inlet_.pitches().channel, .bias_per_row = true, .finish = outlet.finish()}),
-        columns_(scratch_.reserve(backend.sums(), inlet_.pitches().elements)),
+        kernels_(backend, panels_,
+                 {.a_step = word,
+                  .b_step = sums_pitches_.channel,
+                  .weights_in_rows = true,
+                  .finish = outlet.finish()}),
+        columns_(scratch_.reserve(factor_type(backend.arithmetic()), inlet_.pitches().elements)),
         sums_(scratch_.reserve(backend.sums(), sums_pitches_.elements)),
         rows_(scratch_.reserve<TileRow>(kBlockRows)),
         bias_(packed_.reserve(backend.sums(), conv.out_channels())),
         weights_(backend, conv, {conv.groups * group_floats(), kBlockRows * kStepTerms}, packed_,
                  scratch_) {}
 
-  Footprint footprint() const override { return {scratch_.bytes(), 0, packed_.bytes()}; }
+  Footprint footprint() const override {
+    const Index unjoined = kPartRows * kStepTerms * word * backend.sum_bytes();
+    return {std::max(scratch_.bytes(), unjoined), 0, packed_.bytes()};
+  }
 
   std::string packing_format() const override {
     return concat("im2col ", backend.describe(), " ", steps.describe());
@@ -116,14 +43,14 @@ class Im2col final : public Routine, Scheme {
   void pack(const Filter& filter, std::byte* packed, Team& team) const override {
     const WeightReader reader(backend, conv, filter);
     weights_.pack_scales(filter, packed);
-    team.for_each(conv.groups * parts, [&](Index part, std::byte* /*scratch*/) {
+    team.for_each(conv.groups * parts, [&](Index part, std::byte* scratch) {
       const Index group = part / parts;
       const Range rows = channels_of({part % parts, part % parts + 1});
       const Range channels{group * conv.group_out + rows.begin, group * conv.group_out + rows.end};
       reader.read_biases(channels, bias_.in(packed) + channels.begin);
       steps.for_each([&](const Step& step) {
         const Pointer to = weights_.in(packed) + weights_offset(group, step, rows.begin);
-        reader.read_step(step, {to, channels, step.terms(), 1, step.terms()}, step.channels.size());
+        read_words(reader, step, {to, channels, step.terms(), 1, step.terms()}, scratch);
       });
     });
   }
@@ -187,14 +114,15 @@ class Im2col final : public Routine, Scheme {
   }
 
   void expand(const Work& work, const Step& step) const {
-    const Range inputs = step.inputs(conv, work.group);
+    const Range inputs = step.inputs(conv, work.group, word);
     Pointer to = columns_.in(work.scratch);
+    clear_spare_factors(to, inlet_.pitches().elements, inputs.size());
     for_each_index(step.taps, [&](const Index3& tap) {
       const auto [d, h, w] = tap;
       inlet_.open(backend.simd(), conv, work.operands.input,
                   {work.box, inputs, {Range{d, d + 1}, Range{h, h + 1}, Range{w, w + 1}}, true},
                   to);
-      to += inputs.size() * inlet_.pitches().channel;
+      to += step.channels.size() * word * sums_pitches_.channel;
     });
   }
 
@@ -206,7 +134,7 @@ class Im2col final : public Routine, Scheme {
     const TileSegment segment{.depth = step.terms()};
     TileRow* rows = rows_.in(work.scratch);
     for (Index r = 0; r < std::min(kBlockRows, height); ++r) {
-      rows[r] = {r * step.terms(), r * sums.pitches.channel, r * y.pitches.channel,
+      rows[r] = {r * step.terms() * word, r * sums.pitches.channel, r * y.pitches.channel,
                  r * side.pitches.channel};
     }
 
@@ -231,7 +159,7 @@ class Im2col final : public Routine, Scheme {
                       next.data, kBlockRows * step.terms() * next.size);
       for (Index panel = work.panels.begin; panel < work.panels.end; ++panel) {
         const Index at = (panel - work.panels.begin) * panels_.width(0);
-        call.b = columns_.in(work.scratch) + at;
+        call.b = columns_.in(work.scratch) + at * word;
         call.sums = sums.at(0, 0, 0, at, r);
         call.c = step.last ? y.at(0, 0, 0, at, r) : Pointer{};
         call.side = side.at(0, 0, 0, at, r);
@@ -257,11 +185,21 @@ class Im2col final : public Routine, Scheme {
 };
 
 Offer offer_im2col(const Conv& conv, const Context& context) {
-  const Scheme scheme{conv, Backend(conv, context)};
+  const Backend plain(conv, context);
+  const Backend dense = densest(conv, plain);
+  // The kernel splits only the bytes of its rows, which here are the weights.
+  const Im2colScheme scheme{conv, dense.arithmetic() == Arithmetic::split_quads ? plain : dense};
   const double bytes = 1.0 * conv.groups * scheme.group_floats() *
-                       (has_scaled_weights(conv) ? 1 : scheme.backend.sum_bytes());
-  return {{candidate_of<Im2col>("", scheme,
-                                with_weights(context, scheme.partition(1).cycles(), bytes))}};
+                       (has_scaled_weights(conv) ? 1 : plain.sum_bytes());
+  Candidate candidate =
+      candidate_of<Im2col>("", scheme, with_weights(context, scheme.partition(1).cycles(), bytes));
+  if (dense.arithmetic() == Arithmetic::byte_quads) {
+    candidate.build = [plain, narrow = std::move(candidate.build)](const Conv& sized, int threads) {
+      return by_weight_range(sized, narrow(sized, threads),
+                             std::make_unique<Im2col>(Im2colScheme{sized, plain}, threads));
+    };
+  }
+  return {{std::move(candidate)}};
 }
 
 }  // namespace

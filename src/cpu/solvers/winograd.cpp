@@ -8,7 +8,6 @@
 #include "cpu/solvers/direct.hpp"
 #include "cpu/solvers/forward.hpp"
 #include "cpu/solvers/solvers.hpp"
-#include "cpu/tune.hpp"
 #include "cpu/winograd/input.hpp"
 #include "cpu/winograd/output.hpp"
 #include "cpu/winograd/product.hpp"
@@ -193,7 +192,6 @@ Offer offer_winograd(const Conv& conv, const Context& context) {
     double cycles;
   };
   std::vector<Costed> best;
-  const std::size_t most = tune("CANDS", kMostCandidates);
   WinogradScheme scheme(conv, backend);
   // From the largest tiles down, since those set the tightest bound. The last has no transform.
   for (std::size_t i = combinations - 1; i > 0; --i) {
@@ -203,11 +201,12 @@ Offer offer_winograd(const Conv& conv, const Context& context) {
     const double weights =
         1.0 * sizeof(float) * conv.groups * scheme.terms() * scheme.panels.total_width();
     const auto total = [&](double cycles) { return with_weights(context, cycles, weights, 3); };
-    if (!scheme.fits() || (!best.empty() && total(scheme.least_cycles()) >= best[0].cycles * tune("KEEP", 1))) continue;
+    if (!scheme.fits() || (!best.empty() && total(scheme.least_cycles()) >= best[0].cycles))
+      continue;
     if (scheme.expected_error() > kMostError) continue;
     const Costed costed{scheme.splits, total(scheme.cycles())};
     best.insert(std::ranges::upper_bound(best, costed.cycles, {}, &Costed::cycles), costed);
-    if (best.size() > most) best.pop_back();
+    if (best.size() > kMostCandidates) best.pop_back();
   }
   if (best.empty()) return Offer::refuse("its tiles would be too large or too inexact");
 

@@ -5,7 +5,6 @@
 #include "core/message.hpp"
 #include "cpu/blocks/cost.hpp"
 #include "cpu/blocks/scratch.hpp"
-#include "cpu/tune.hpp"
 
 namespace faltung::detail {
 namespace {
@@ -13,6 +12,11 @@ namespace {
 // Transformed input that a thread may hold. Beyond L2 it pays only where the weights are larger
 // still.
 constexpr Index kMostTileBytes = Index{4} << 20;
+
+// The channels that are transformed together: two cache lines of each pixel and point.
+constexpr Index kRunChannels = 2 * kLineFloats;
+// Transforms scatter over many buffers, and take this much longer than their instructions would.
+constexpr double kTransformStalls = 1.4;
 
 // Of transforming one line of vectors: a load, a store and two or three multiply-adds for each
 // point.
@@ -27,9 +31,9 @@ WinogradScheme::WinogradScheme(const Conv& problem, const Backend& processor)
       backend(processor),
       panels(backend, conv.group_out),
       outlet(backend, conv, Along::channels),
-      sheet_panels(ceil_div(tune("SHEET", 2) * kLineFloats, panels.width(0))),
+      sheet_panels(ceil_div(kRunChannels, panels.width(0))),
       sheets(ceil_div(panels.count(), sheet_panels)),
-      block(std::min(conv.group_in, tune("BLOCK", 2) * kLineFloats)),
+      block(std::min(conv.group_in, kRunChannels)),
       // Whole vectors are stored. Within one block, the next piece overwrites what spills over.
       piece_pitch(block == conv.group_in ? block : round_up(conv.group_in, backend.lanes())) {}
 
@@ -123,7 +127,7 @@ double WinogradScheme::input_cycles() const {
     if (last || split.transforms()) cycles += made * vectors * line_cycles(split, backend);
     made *= split.points();
   }
-  return cycles + made * conv.group_in * cost::kFromL2;
+  return kTransformStalls * (cycles + made * conv.group_in * cost::kFromL2);
 }
 
 // For one tile and one average sheet.
@@ -139,7 +143,7 @@ double WinogradScheme::output_cycles() const {
     }
     lines *= splits[a].outputs;
   }
-  return cycles;
+  return kTransformStalls * cycles;
 }
 
 TaskCost WinogradScheme::estimate(const BoxShape& shape) const {
@@ -177,8 +181,9 @@ TaskCost WinogradScheme::estimate(const BoxShape& shape) const {
 double WinogradScheme::least_cycles() const {
   double count = 1.0 * conv.batch * conv.groups;
   for (const Split& split : splits) count *= split.phases * split.tiles;
-  return count * (cost::kMultiplyAdd * backend.beats() * terms() * panels.total_width() / backend.lanes() +
-                  input_cycles() + sheets * output_cycles());
+  return count *
+         (cost::kMultiplyAdd * backend.beats() * terms() * panels.total_width() / backend.lanes() +
+          input_cycles() + sheets * output_cycles());
 }
 
 // Many schemes are costed, so this tries two likely boxes in place of a search.
@@ -211,12 +216,11 @@ Partition WinogradScheme::partition(int threads) const {
                     .granule = tile_shape(),
                     .parts_outermost = 1.0 * terms() * conv.group_out > inputs};
   const auto cost_of = [this](const BoxShape& shape) { return estimate(shape); };
-  Partition best(space, cost_of, tune("WMAX", kMostTileBytes / 1024) * 1024, threads);
-  for (const Index bytes : {backend.target().l2_bytes}) {
-    const Partition smaller(space, cost_of, std::min(bytes, kMostTileBytes), threads);
-    if (smaller.time() < best.time() && !tune("WMAX", 0)) best = smaller;
-  }
-  return best;
+  // Halving stops once a box fits, so a bound of its own is what finds the boxes within L2.
+  const Partition large(space, cost_of, kMostTileBytes, threads);
+  const Partition small(space, cost_of, std::min(backend.target().l2_bytes, kMostTileBytes),
+                        threads);
+  return small.time() < large.time() ? small : large;
 }
 
 std::string WinogradScheme::describe() const {

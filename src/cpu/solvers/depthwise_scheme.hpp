@@ -1,0 +1,154 @@
+// The blocking of depthwise layers and narrow groups, and what it costs.
+#pragma once
+
+#include <numeric>
+
+#include "cpu/blocks/cost.hpp"
+#include "cpu/blocks/outlet.hpp"
+#include "cpu/blocks/scratch.hpp"
+#include "cpu/blocks/slider.hpp"
+
+namespace faltung::detail {
+
+// A bundle is as many groups as have their inputs in one vector, and their outputs in another. A
+// group with more outputs than that is a bundle of several vectors.
+struct Bundles {
+  using Input = SlideSpec::Input;
+
+  Index groups;   // in each
+  Index count;    // the last may have fewer groups
+  Index inputs;   // channels of each
+  Index outputs;  // likewise
+  Index vectors;  // of outputs, in each
+  Input input = Input::broadcast;
+
+  Bundles(const Conv& conv, const Backend& backend)
+      : groups(std::clamp<Index>(backend.lanes() / std::max(conv.group_in, conv.group_out), 1,
+                                 conv.groups)),
+        count(ceil_div(conv.groups, groups)),
+        inputs(groups * conv.group_in),
+        outputs(groups * conv.group_out),
+        vectors(ceil_div(outputs, backend.lanes())) {
+    if (groups == 1) return;
+    if (conv.group_in != conv.group_out || 16 % (conv.group_in * backend.sum_bytes()) != 0) {
+      input = Input::shuffle;
+    } else {
+      input = conv.group_in == 1 ? Input::vector : Input::shuffle_quads;
+    }
+  }
+
+  bool shuffles() const { return input == Input::shuffle || input == Input::shuffle_quads; }
+};
+
+// A box's parts are bundles.
+struct DepthwiseScheme {
+  // Pixels that lie far apart are a stream each, and prefetchers follow only so many.
+  static constexpr Index kMostStreams = 8;
+  // A box with only some channels of each pixel has its neighbours' lines prefetched in vain, and
+  // fights another core for them.
+  static constexpr double kCutPixelCycles = 50;
+
+  Conv conv;
+  Backend backend;
+  bool gathers;
+  int lanes = backend.lanes();
+  bool skips_padding = padding_is_zero(conv);
+  Bundles bundles{conv, backend};
+  Steps steps{conv, kMaxChain, conv.group_in};
+  Outlet outlet{backend, conv, Along::channels};
+  Slider slider{
+      backend,
+      {.axis = conv.axes[2],
+       .step_taps = steps.taps()[2],
+       .shuffles = bundles.shuffles(),
+       .input_loads = bundles.input == Bundles::Input::shuffle ? 3.0 : (bundles.shuffles() ? 2 : 1),
+       .most_outputs = pixels_far_apart() && steps.taps()[2] <= 4 ? kMostStreams : 16}};
+  Index3 phases = {dilation_phases(conv.axes[0]), dilation_phases(conv.axes[1]), slider.phases()};
+  double valid = skips_padding ? valid_share(conv.axes[0]) * valid_share(conv.axes[1]) *
+                                     valid_share(conv.axes[2])
+                               : 1;
+  double crowding = crowding_cycles();
+
+  bool pixels_far_apart() const {
+    return !gathers && std::abs(conv.x.space[2]) * size_of(conv.x.type) >= cost::kPageBytes / 2;
+  }
+  Index vector_floats() const { return conv.taps() * conv.group_in * lanes; }
+
+  static Index pixel_pitch(Index channels) {
+    return channels > kLineFloats ? odd_pitch(channels) : channels;
+  }
+
+  Inlet gathering(const BoxShape& shape) const {
+    const std::array cells = {
+        Cells::compact(conv.axes[0], {0, shape.outputs[0], phases[0]}, steps.taps()[0]),
+        Cells::compact(conv.axes[1], {0, shape.outputs[1], phases[1]}, steps.taps()[1]),
+        slider.cells(shape.outputs[2])};
+    // Each bundle is an image of its own, so that a large window takes no more of L1 than it must.
+    Pitches pitches = Pitches::of_pixels(shape.samples, sizes_of(cells), bundles.inputs);
+    pitches.bundled = bundles.inputs;
+    pitches.bundle = odd_pitch(pitches.elements);
+    pitches.elements = shape.parts * pitches.bundle;
+    return Inlet::gathered(cells, pitches);
+  }
+
+  // In place, a tile's inputs lie a pixel apart. If there are too many for the cache sets that they
+  // fall into, each is fetched from L2 every time.
+  double crowding_cycles() const {
+    if (gathers) return 0;
+    const Index pitch = std::abs(conv.x.space[2]) * conv.axes[2].dilation;
+    const Index sets = backend.target().l1_bytes / kLineBytes / cost::kL1Ways;
+    const double overuse = pitch % kLineFloats == 0 ? std::gcd(pitch / kLineFloats, sets) : 1;
+    const double inputs = slider.outputs() + steps.taps()[2];
+    const double bytes = steps.taps()[0] * steps.taps()[1] * inputs * kLineBytes * overuse;
+    const double missed = std::clamp(bytes / backend.target().l1_bytes - 0.5, 0.0, 1.0);
+    return missed * inputs * slider.most_chunks() * kLineFloats * cost::kFromL2;
+  }
+
+  Pitches sums_pitches(const BoxShape& shape) const {
+    const Index floats = steps.count() > 1 ? shape.parts * bundles.vectors * lanes : 0;
+    return Pitches::of_pixels(shape.samples, shape.outputs, pixel_pitch(floats));
+  }
+
+  Pitches result_pitches(const BoxShape& shape) const {
+    const Index floats = outlet.in_place() ? 0 : shape.parts * bundles.outputs;
+    return Pitches::of_pixels(shape.samples, shape.outputs, pixel_pitch(floats));
+  }
+
+  TaskCost estimate(const BoxShape& shape) const {
+    const Inlet inlet = gathering(shape);
+    const Index width = shape.outputs[2];
+    const double vectors = shape.parts * bundles.vectors;
+    const double lines = valid * conv.axes[0].kernel * conv.axes[1].kernel * conv.group_in;
+    const double calls = ceil_div(width, slider.outputs()) * bundles.vectors * steps.count();
+    const double row =
+        vectors * (lines * cost::overlapped(slider.line_cycles(width),
+                                            ceil_div(width, slider.outputs()) * crowding) +
+                   steps.count() * slider.store_cycles(width)) +
+        (calls + 1) * cost::kCall;
+    const double input = steps.count() * inlet.cycles(conv, Along::channels, shape.samples,
+                                                      shape.parts * bundles.inputs, backend);
+    const double weights = vectors * vector_floats();
+    const double work = shape.rows() * row;
+    const bool cuts_pixels = conv.y.channel == 1 && shape.parts < bundles.count;
+    const double cycles = (gathers ? work + input : cost::overlapped(work, input)) +
+                          weights * cost::kFromL3 +
+                          outlet.cycles(shape, shape.parts * bundles.outputs) +
+                          (cuts_pixels ? shape.positions() * kCutPixelCycles : 0);
+    const double floats = inlet.pitches().elements + sums_pitches(shape).elements +
+                          result_pitches(shape).elements + weights / steps.count();
+    return {cycles, floats * backend.sum_bytes()};
+  }
+
+  Partition partition(int threads) const {
+    // Two threads should not write to one cache line.
+    const Index line = std::max<Index>(1, kLineFloats / bundles.outputs);
+    const Space space{.whole = {conv.batch, conv.outputs(), bundles.count},
+                      .phases = phases,
+                      .granule = {1, {1, 1, slider.outputs()}, line},
+                      .parts_outermost = !is_contiguous(conv.x, Along::channels)};
+    return {space, [this](const BoxShape& shape) { return estimate(shape); },
+            backend.target().l2_bytes / 2, threads};
+  }
+};
+
+}  // namespace faltung::detail

@@ -1,0 +1,110 @@
+// The blocking of direct convolution, and what it costs.
+#pragma once
+
+#include "cpu/blocks/cost.hpp"
+#include "cpu/blocks/outlet.hpp"
+#include "cpu/blocks/panels.hpp"
+#include "cpu/blocks/regions.hpp"
+#include "cpu/blocks/scratch.hpp"
+#include "cpu/blocks/words.hpp"
+
+namespace faltung::detail {
+
+// A box's parts are the panels of all groups.
+struct DirectScheme {
+  // Two cache lines of each pixel, which makes runs long enough to hide their set-up.
+  static constexpr Index kMinStepChannels = 2 * kLineFloats;
+
+  Conv conv;
+  Backend backend;
+  bool gathers;
+  bool skips_padding;
+  Index3 phases = {1, 1, 1};
+  Index word = word_factors(backend.arithmetic());
+  Index group_words = ceil_div(conv.group_in, word);
+  Steps steps{conv, chain_words(conv, backend.arithmetic(), kMaxChain), kMinStepChannels, word};
+  Panels panels{backend, conv.group_out};
+  Outlet outlet{backend, conv, Along::channels};
+  double valid = skips_padding ? valid_share(conv.axes[0]) * valid_share(conv.axes[1]) *
+                                     valid_share(conv.axes[2])
+                               : 1;
+  Index3 borders = {most_regions(conv.axes[0], kMaxChain), most_regions(conv.axes[1], kMaxChain),
+                    most_regions(conv.axes[2], kMaxChain)};
+  Index border_columns = conv.axes[2].output() - interior(conv.axes[2]).size();
+
+  // In words of the packed weights.
+  Index term_size(Index width) const { return width * weight_words(backend.arithmetic()); }
+  Index group_size() const { return group_words * conv.taps() * term_size(panels.total_width()); }
+  double weight_bytes() const {
+    return 1.0 * conv.groups * group_size() * (has_scaled_weights(conv) ? 1 : backend.sum_bytes());
+  }
+
+  bool keeps_sums() const { return steps.count() > 1 || !outlet.in_place(); }
+  // With one step, each panel is drained before the next begins.
+  Index live_panels(const BoxShape& shape) const {
+    return steps.count() > 1 ? std::min(shape.parts, panels.count()) : 1;
+  }
+
+  Inlet gathering(const BoxShape& shape) const {
+    std::array<Cells, kAxes> cells;
+    for (int a = 0; a < kAxes; ++a) {
+      cells[a] = Cells::compact(conv.axes[a], {0, shape.outputs[a], phases[a]}, steps.taps()[a]);
+    }
+    // Short pixels lie packed, so that a row of taps is one run.
+    const Index channels = steps.channels();
+    const Index pitch = channels > 4 * kLineFloats ? odd_pitch(channels) : channels;
+    return Inlet::gathered(cells, Pitches::of_pixels(shape.samples, sizes_of(cells), pitch * word));
+  }
+
+  double regions(const BoxShape& shape) const {
+    double count = 1;
+    for (int a = 0; a < kAxes && skips_padding; ++a)
+      count *= std::min(borders[a], shape.outputs[a]);
+    return count;
+  }
+
+  // What reading in place costs against gathering. The input arrives partly behind the arithmetic,
+  // but windows of some channels of wide pixels crowd the sets of L1.
+  double in_place_share() const { return conv.taps() > 1 && steps.count() > 1 ? 1.2 : 0.3; }
+
+  TaskCost estimate(const BoxShape& shape) const {
+    const Inlet inlet = gathering(shape);
+    const double positions = shape.positions();
+    const double terms = valid * group_words * conv.taps();
+    const double groups = ceil_div(shape.parts, panels.count());
+    const double width = static_cast<double>(panels.total_width()) / panels.count();
+
+    // A column at the border is a region of its own, with short tiles if the box has few rows.
+    const double border = skips_padding ? 1.0 * border_columns / conv.axes[2].output() : 0;
+    const double term = (1 - border) * panels.term_cycles(positions) +
+                        border * shape.outputs[2] * panels.term_cycles(shape.rows());
+    const double expansion =
+        has_scaled_weights(conv) ? 2 * cost::kStore * width / backend.lanes() : 0;
+    const double panel =
+        terms * (term + expansion) + steps.count() * panels.store_cycles(positions);
+    const double weights = terms * width * cost::kFromL3;
+    const double input = inlet.cycles(conv, Along::channels, shape.samples,
+                                      std::min(steps.channels() * word, conv.group_in), backend);
+    const double drain = outlet.cycles(shape, std::min<Index>(width, conv.group_out));
+    const double cycles = shape.parts * (cost::overlapped(panel, weights) + drain) +
+                          groups * steps.count() * input * (gathers ? 1 : in_place_share()) +
+                          4 * positions;
+
+    const double sums = keeps_sums() ? positions * live_panels(shape) * panels.widest() : 0;
+    const double lists =
+        positions * sizeof(TileRow) +
+        regions(shape) * (sizeof(Region) + steps.tap_count() * sizeof(TileSegment));
+    return {cycles, (1.0 * inlet.pitches().elements / word + sums) * backend.sum_bytes() + lists};
+  }
+
+  Partition partition(int threads) const {
+    // Each thread should have to read as little as possible of whichever operand is larger.
+    const double inputs = static_cast<double>(conv.batch) * conv.positions() * group_words;
+    const Space space{.whole = {conv.batch, conv.outputs(), conv.groups * panels.count()},
+                      .parts_outermost = group_size() > inputs};
+    return {space, [this](const BoxShape& shape) { return estimate(shape); },
+            backend.target().l2_bytes / 2, threads};
+  }
+};
+
+}  // namespace faltung::detail
