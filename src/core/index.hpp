@@ -32,6 +32,10 @@ struct Range {
   bool operator==(const Range&) const = default;
 };
 
+constexpr Range shifted(Range range, Index by) {
+  return {range.begin + by, range.end + by};
+}
+
 // The part of `a` that lies in `b`. Even when empty it lies within `b`.
 constexpr Range intersect(Range a, Range b) {
   const Index begin = std::clamp(a.begin, b.begin, b.end);

@@ -30,6 +30,8 @@ target_sources(faltung PRIVATE
   gradients/lanewise_scheme.cpp
   gradients/summation.cpp
   gradients/tour.cpp
+  gradients/winograd.cpp
+  gradients/winograd_scheme.cpp
   solvers/depthwise.cpp
   solvers/direct.cpp
   solvers/forward.cpp

@@ -20,6 +20,7 @@ std::span<const Solver> solvers() {
       kDenseGradWeight,
       kDepthwiseGradWeight,
       kPlanarGradWeight,
+      kWinogradGradWeight,
       kReference,
   };
   return list;

@@ -1,5 +1,7 @@
 // The weight gradient on the tile kernel: rows are pairs of tap and input channel, columns are
 // output channels, and the terms are the positions of a box.
+#include "cpu/gradients/dense.hpp"
+
 #include <span>
 
 #include "core/message.hpp"
@@ -124,9 +126,6 @@ class Dense final : DenseScheme, public Summation {
   // Gathers y, and returns the origin of x.
   ConstPointer open(const Block& block, Index group, Range columns, const Work& work) const {
     const Box& box = work.box;
-    const auto shifted = [](Range range, Index by) {
-      return Range{range.begin + by, range.end + by};
-    };
     std::array<Range, kAxes> taps;
     Index3 outputs{};
     for (int a = 0; a < kAxes; ++a) {
@@ -216,10 +215,11 @@ class Dense final : DenseScheme, public Summation {
                          block.samples.begin, {d.first, h.first, w.first});
   }
 
-  void write(Index number, Pointer sums, const Filter& filter) const override {
+  void write(Index number, Pointer sums, const Operands& operands,
+             std::byte* /*scratch*/) const override {
     const Block block = blocks_.box(number);
     for (Index part = block.parts.begin; part < block.parts.end; ++part) {
-      write_panel(block, part, sums_of(block, part, sums), filter);
+      write_panel(block, part, sums_of(block, part, sums), operands.filter);
     }
   }
 
@@ -253,7 +253,19 @@ class Dense final : DenseScheme, public Summation {
   Slot<TileCall> calls_;
 };
 
-Candidate candidate(const Conv& conv, const Backend& backend, bool skips_padding) {
+Offer offer_dense(const Conv& conv, const Context& context) {
+  if (auto refusal = refuse_all_but_grad_weight(conv)) return *refusal;
+  const Backend backend(conv, context);
+  Offer offer{{dense_grad_weight(conv, backend, false)}};
+  if (padding_is_zero(conv) && std::ranges::any_of(conv.axes, is_padded)) {
+    offer.candidates.push_back(dense_grad_weight(conv, backend, true));
+  }
+  return offer;
+}
+
+}  // namespace
+
+Candidate dense_grad_weight(const Conv& conv, const Backend& backend, bool skips_padding) {
   const DenseScheme scheme{conv, backend, skips_padding};
   const Partition blocks = scheme.partition(1);
   const char* gathered = scheme.reads_padding ? "padded" : "gathered";
@@ -268,18 +280,6 @@ Candidate candidate(const Conv& conv, const Backend& backend, bool skips_padding
         return std::make_unique<Dense>(built, slices, built.partition(static_cast<int>(sharers)));
       }};
 }
-
-Offer offer_dense(const Conv& conv, const Context& context) {
-  if (auto refusal = refuse_all_but_grad_weight(conv)) return *refusal;
-  const Backend backend(conv, context);
-  Offer offer{{candidate(conv, backend, false)}};
-  if (padding_is_zero(conv) && std::ranges::any_of(conv.axes, is_padded)) {
-    offer.candidates.push_back(candidate(conv, backend, true));
-  }
-  return offer;
-}
-
-}  // namespace
 
 const Solver kDenseGradWeight{"dense_grad_weight", Algorithm::direct, offer_dense};
 

@@ -24,7 +24,8 @@ struct DenseScheme {
   bool gathers = reads_padding || along != Along::width || conv.axes[2].stride > 1 ||
                  conv.x.type != backend.sums() || conv.compute.has_value();
   Panels panels{backend, conv.group_out};
-  Tour tour{conv, 1, kRowCells, [](const BoxShape& box) { return box.positions() <= kMaxTerms; }};
+  Tour tour{
+      conv, {1, 1, 1}, kRowCells, [](const BoxShape& box) { return box.positions() <= kMaxTerms; }};
   double valid = skips_padding ? valid_share(conv.axes[0]) * valid_share(conv.axes[1]) *
                                      valid_share(conv.axes[2])
                                : 1;

@@ -222,7 +222,7 @@ class Lanewise final : LanewiseScheme, public Summation {
     if (!y_in_place) round_factors(conv, y_.in(work.scratch), {y_pitches.elements, 1, 1});
     for_each_filter(
         [&](const Chain& chain, const auto&... operands) { add_chain(chain, list, operands...); });
-    if (work.last) write(work.block, work.sums, work.operands.filter);
+    if (work.last) write(work.block, work.sums, work.operands, work.scratch);
   }
 
   // Into the first lane of each vector.
@@ -233,7 +233,9 @@ class Lanewise final : LanewiseScheme, public Summation {
     }
   }
 
-  void write(Index number, Pointer sums, const Filter& filter) const override {
+  void write(Index number, Pointer sums, const Operands& operands,
+             std::byte* /*scratch*/) const override {
+    const Filter& filter = operands.filter;
     const LanewiseBlock weights = block(number);
     const auto& [groups, channels, taps] = weights;
     if (planar)

@@ -89,7 +89,7 @@ Tour LanewiseScheme::make_tour() const {
                room;
   };
   // Each end of a row wastes about a cache line, or a pixel.
-  return {conv, vector_cells[2], 2 * (planar ? kLineFloats : 1), fits};
+  return {conv, vector_cells, 2 * (planar ? kLineFloats : 1), fits};
 }
 
 Dots LanewiseScheme::make_dots() const {

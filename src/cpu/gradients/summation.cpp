@@ -71,8 +71,8 @@ void Summation::run(const Operands& operands, Team& team) const {
   });
   if (!sliced) return;
   add_slices(partials, team);
-  team.for_each(layout_.blocks, [&](Index block, std::byte* /*scratch*/) {
-    write(block, partials + block * layout_.floats, operands.filter);
+  team.for_each(layout_.blocks, [&](Index block, std::byte* scratch) {
+    write(block, partials + block * layout_.floats, operands, scratch);
   });
 }
 
@@ -101,7 +101,7 @@ void Summation::sum_slice(Work work, Range boxes) const {
     }
     copy_strided({simd_}, totals, work.sums, {all});
   }
-  if (writes) write(work.block, work.sums, work.operands.filter);
+  if (writes) write(work.block, work.sums, work.operands, work.scratch);
 }
 
 // Into the first.

@@ -37,8 +37,8 @@ void store_bias(const Filter& filter, Index channel, ConstPointer value);
 
 class Summation : public Routine {
  public:
-  Footprint footprint() const final;
-  void run(const Operands& operands, Team& team) const final;
+  Footprint footprint() const override;
+  void run(const Operands& operands, Team& team) const override;
 
  protected:
   struct Layout {
@@ -62,12 +62,14 @@ class Summation : public Routine {
 
   virtual void add_box(const Work& work) const = 0;
   // Stores a block's weights and biases. It may spoil the sums.
-  virtual void write(Index block, Pointer sums, const Filter& filter) const = 0;
+  virtual void write(Index block, Pointer sums, const Operands& operands,
+                     std::byte* scratch) const = 0;
 
   template <class T>
   Slot<T> reserve(Index count) {
     return scratch_.reserve<T>(count);
   }
+  Arena& scratch() { return scratch_; }
   Array reserve_sums(Index count) { return scratch_.reserve(type_, count); }
 
   // Rounds gathered y to the type of the multiplication. The bias gradient must be summed before.

@@ -4,11 +4,11 @@
 
 namespace faltung::detail {
 
-Tour::Tour(const Conv& conv, Index granule, Index row_cells, Fits fits)
+Tour::Tour(const Conv& conv, const Index3& granule, Index row_cells, Fits fits)
     : whole_{conv.batch, conv.axes[0].output(), conv.axes[1].output(), conv.axes[2].output()},
       size_(whole_) {
   size_[0] = std::max<Index>(size_[0], 1);
-  const Sizes granules{1, 1, 1, granule};
+  const Sizes granules{1, granule[0], granule[1], granule[2]};
 
   // What a cut along this dimension adds to the input that is gathered. Where windows do not
   // overlap, outer dimensions go first.

@@ -33,9 +33,9 @@ class Tour {
  public:
   using Fits = FunctionRef<bool(const BoxShape&)>;
 
-  // Halves the boxes until they fit. Along the width they begin at multiples of `granule`, and
+  // Halves the boxes until they fit. They begin at multiples of `granule`, and
   // starting a row costs as much as `row_cells` cells of it.
-  Tour(const Conv& conv, Index granule, Index row_cells, Fits fits);
+  Tour(const Conv& conv, const Index3& granule, Index row_cells, Fits fits);
 
   const BoxShape& shape() const { return shape_; }  // of the largest box
   Index count() const { return count_; }            // zero for an empty batch

@@ -15,5 +15,6 @@ extern const Solver kCol2im;
 extern const Solver kDenseGradWeight;
 extern const Solver kDepthwiseGradWeight;
 extern const Solver kPlanarGradWeight;
+extern const Solver kWinogradGradWeight;
 
 }  // namespace faltung::detail

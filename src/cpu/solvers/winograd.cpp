@@ -23,7 +23,7 @@ class Winograd final : public Routine {
         repair_(direct_by_boxes(scheme.conv, scheme.backend, repair_shape(), scheme.phases())),
         repair_scratch_(scratch_.reserve<std::byte>(repair_->footprint().scratch)),
         repair_weights_(packed_.reserve<std::byte>(repair_->footprint().packed)),
-        input_(scheme_, partition_.shape(), scratch_),
+        input_(scheme_, partition_.shape(), scratch_, &Matrices::input),
         products_(scheme_, partition_.shape(), scratch_, packed_),
         output_(scheme_, scratch_) {
     const BoxShape& shape = partition_.shape();
@@ -59,7 +59,8 @@ class Winograd final : public Routine {
       const auto& [d, h, w] = box.axes;
       const Index count = scheme_.tiles({box.samples.size(), {d.count, h.count, w.count}});
       for_each_group(box.parts, scheme_.sheets, [&](Index group, Range sheets) {
-        const PointProducts::Tiles tiles{input_.run(operands.input, box, group, scratch),
+        const Range inputs = shifted({0, scheme_.conv.group_in}, group * scheme_.conv.group_in);
+        const PointProducts::Tiles tiles{input_.run(operands.input, box, inputs, scratch),
                                          input_.point_pitch(), count};
         for (Index sheet = sheets.begin; sheet < sheets.end; ++sheet) {
           ConstPointer products = products_.run(tiles, group, sheet, operands.packed, scratch);
@@ -172,8 +173,6 @@ class Winograd final : public Routine {
   Array bias_;
 };
 
-// The promise is 1e-5. The margin is for the scatter of single results around the expectation.
-constexpr double kMostError = 7e-6;
 // Enough for explanations and benchmarks to show the near misses.
 constexpr std::size_t kMostCandidates = 4;
 
@@ -203,7 +202,7 @@ Offer offer_winograd(const Conv& conv, const Context& context) {
     const auto total = [&](double cycles) { return with_weights(context, cycles, weights, 3); };
     if (!scheme.fits() || (!best.empty() && total(scheme.least_cycles()) >= best[0].cycles))
       continue;
-    if (scheme.expected_error() > kMostError) continue;
+    if (scheme.expected_error() > WinogradScheme::kMostError) continue;
     const Costed costed{scheme.splits, total(scheme.cycles())};
     best.insert(std::ranges::upper_bound(best, costed.cycles, {}, &Costed::cycles), costed);
     if (best.size() > kMostCandidates) best.pop_back();

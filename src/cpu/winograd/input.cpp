@@ -2,7 +2,8 @@
 
 namespace faltung::detail {
 
-InputTransform::InputTransform(const WinogradScheme& scheme, const BoxShape& shape, Arena& scratch)
+InputTransform::InputTransform(const WinogradScheme& scheme, const BoxShape& shape, Arena& scratch,
+                               Matrix Matrices::* which)
     : scheme_(scheme),
       inlet_(scheme.gathering(shape)),
       tile_pitch_(scheme.tile_pitch()),
@@ -11,7 +12,7 @@ InputTransform::InputTransform(const WinogradScheme& scheme, const BoxShape& sha
       result_(scratch.reserve(DType::f32, scheme.points() * point_pitch_)) {
   for (int a = 0; a < kAxes; ++a) {
     const Split& split = scheme.splits[a];
-    const TransformSpec spec{split.matrices().input};
+    const TransformSpec spec{split.matrices().*which};
     const bool last = a + 1 == kAxes;
     kernels_.push_back(last || split.transforms() ? scheme.backend.kernel(spec)
                                                   : scheme.backend.portable(spec));
@@ -21,7 +22,7 @@ InputTransform::InputTransform(const WinogradScheme& scheme, const BoxShape& sha
   }
 }
 
-ConstPointer InputTransform::run(const void* x, const Box& box, Index group,
+ConstPointer InputTransform::run(const void* x, const Box& box, Range channels,
                                  std::byte* scratch) const {
   const Conv& conv = scheme_.conv;
   Pass pass{scratch, {}, 0};
@@ -35,9 +36,9 @@ ConstPointer InputTransform::run(const void* x, const Box& box, Index group,
   }
   const Index sample_pitch = pass.tiles[0] * pass.tiles[1] * pass.tiles[2] * tile_pitch_;
 
-  for (Index c = 0; c < conv.group_in; c += scheme_.block) {
-    const Index count = std::min(scheme_.block, conv.group_in - c);
-    const Index first = group * conv.group_in + c;
+  for (Index c = 0; c < channels.size(); c += scheme_.block) {
+    const Index count = std::min(scheme_.block, channels.size() - c);
+    const Index first = channels.begin + c;
     pass.vectors = ceil_div(count, scheme_.backend.lanes());
     // Later blocks find the padding where the first has left it.
     ConstPointer window =

@@ -11,12 +11,14 @@ namespace faltung::detail {
 // other. The outer axes are transformed for whole rows of tiles, which so share their overlap.
 class InputTransform {
  public:
-  InputTransform(const WinogradScheme& scheme, const BoxShape& shape, Arena& scratch);
+  InputTransform(const WinogradScheme& scheme, const BoxShape& shape, Arena& scratch,
+                 Matrix Matrices::* which);
 
   // From one point to the next, in the result.
   Index point_pitch() const { return point_pitch_; }
 
-  ConstPointer run(const void* x, const Box& box, Index group, std::byte* scratch) const;
+  // `channels` are of the whole tensor, and at most as many as the scheme has in a group.
+  ConstPointer run(const void* x, const Box& box, Range channels, std::byte* scratch) const;
 
  private:
   struct Pass {

@@ -44,6 +44,14 @@ double squared_norm(const std::array<float, kMaxPoints>& row) {
   return sum;
 }
 
+Matrix transposed(const Matrix& m) {
+  Matrix result{m.columns, m.rows};
+  for (int row = 0; row < m.rows; ++row) {
+    for (int column = 0; column < m.columns; ++column) result.at[column][row] = m.at[row][column];
+  }
+  return result;
+}
+
 Matrices interpolate(int outputs, int taps) {
   const int n = outputs + taps - 1;
   const std::vector<double> points = finite_points(n);
@@ -71,6 +79,8 @@ Matrices interpolate(int outputs, int taps) {
       variance += factor * factor * squared_norm(m.input.at[p]) * squared_norm(m.filter.at[p]);
     }
   }
+  m.filter_transposed = transposed(m.filter);
+  m.output_transposed = transposed(m.output);
   m.error_gain = std::sqrt(variance / (outputs * taps));
   return m;
 }

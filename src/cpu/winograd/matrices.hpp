@@ -13,6 +13,8 @@ struct Matrices {
   Matrix input;   // n by n
   Matrix filter;  // n by r
   Matrix output;  // m by n
+  Matrix filter_transposed = {};
+  Matrix output_transposed = {};
   // How much more rounding error there is than in a direct sum, for data without correlation.
   double error_gain = 1;
 };

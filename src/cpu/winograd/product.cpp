@@ -146,8 +146,8 @@ ConstPointer PointProducts::transform_taps(const Filter& filter, const Block& bl
   for (int a = kAxes - 1; a >= 0; --a) {
     const Split& split = scheme_.splits[a];
     first[a] = split.first_tap(block.piece[a]);
-    const Index left = ceil_div(scheme_.conv.axes[a].kernel - first[a], split.strands);
-    taps[a] = {std::min(split.taps, left), filter.tap[a] * split.strands, floats};
+    taps[a] = {split.taps_of(block.piece[a], scheme_.conv.axes[a]), filter.tap[a] * split.strands,
+               floats};
     floats *= split.taps;
   }
   Pointer from = scratch;

@@ -85,13 +85,17 @@ Inlet WinogradScheme::gathering(const BoxShape& shape) const {
 }
 
 double WinogradScheme::expected_error() const {
+  const Index terms = pieces() * conv.group_in;
+  const Index chains = ceil_div(terms, kChain);
+  return error_of(static_cast<double>(terms) / chains + chains);
+}
+
+double WinogradScheme::error_of(double roundings) const {
   // Fitted to measurements: a chain of n terms errs by about sqrt(n) * 1.7e-8, and the transforms
   // round like so many more terms.
   constexpr double kErrorPerRootTerm = 1.8e-8;
   constexpr double kTransformTerms = 8;
-  const Index terms = pieces() * conv.group_in;
-  const Index chains = ceil_div(terms, kChain);
-  double variance = static_cast<double>(terms) / chains + chains;
+  double variance = roundings;
   double gain = 1;
   for (const Split& split : splits) {
     gain *= split.matrices().error_gain;
@@ -110,7 +114,7 @@ bool WinogradScheme::fits() const {
   return 4 * tile_bytes() <= kMostTileBytes;
 }
 
-// For one tile and one group. Each pass works on all that the passes before it have made, and on
+// Each pass works on all that the passes before it have made, and on
 // the plain cells of the axes after it.
 double WinogradScheme::input_cycles() const {
   double made = 1;

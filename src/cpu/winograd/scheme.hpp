@@ -30,6 +30,9 @@ struct WinogradScheme {
   // Longer chains would lose more accuracy, and push a panel of weights out of L1.
   static constexpr Index kChain = 256;
 
+  // The promise is 1e-5. The margin is for the scatter of single results around the expectation.
+  static constexpr double kMostError = 7e-6;
+
   Index points() const { return product(&Split::points); }
   Index pieces() const { return splits[0].pieces * splits[1].pieces * splits[2].pieces; }
   Index terms() const { return product(&Split::products) * conv.group_in; }  // over all points
@@ -47,12 +50,15 @@ struct WinogradScheme {
 
   // The L2 error that is to be expected, as a share of the result's norm.
   double expected_error() const;
+  // The same for products that are rounded this many times on their way into a sum.
+  double error_of(double roundings) const;
   // Whether a few tiles fit into a thread's workspace.
   bool fits() const;
 
   // The arithmetic alone, which no blocking can undercut.
   double least_cycles() const;
   double cycles() const;
+  double input_cycles() const;  // of transforming one tile of one group
   Partition partition(int threads) const;
 
   std::string describe() const;
@@ -62,7 +68,6 @@ struct WinogradScheme {
     return (splits[0].*of)() * (splits[1].*of)() * (splits[2].*of)();
   }
   double tile_bytes() const;
-  double input_cycles() const;
   double output_cycles() const;
   TaskCost estimate(const BoxShape& shape) const;
 };

@@ -3,6 +3,7 @@
 #include <string>
 #include <vector>
 
+#include "core/index.hpp"
 #include "cpu/winograd/matrices.hpp"
 #include "faltung/problem.hpp"
 
@@ -28,6 +29,9 @@ struct Split {
   bool transforms() const { return outputs > 1; }
   Index points() const { return outputs + taps - 1; }
   Index first_tap(Index piece) const { return piece % strands + piece / strands * taps * strands; }
+  Index taps_of(Index piece, const Axis& axis) const {
+    return std::min(taps, ceil_div(axis.kernel - first_tap(piece), strands));
+  }
   // The kernel, lengthened to whole pieces.
   Index padded_taps() const { return (pieces + strands - 1) / strands * strands * taps; }
   Index pieces_at(Index point) const { return point + 1 < points() ? pieces : full_pieces; }

@@ -1,0 +1,118 @@
+#include "cpu/gradients/winograd_scheme.hpp"
+
+#include "cpu/blocks/cost.hpp"
+
+namespace faltung::detail {
+namespace {
+
+constexpr Index kMostTiles = 64;                // in a box: the length of the kernel's chains
+constexpr double kMostBytes = 2.5 * (1 << 20);  // for a block's sums, and again for a box's tiles
+constexpr Index kLeastChannels = 2 * kLineFloats;
+
+Index even_size(Index total, Index most) {
+  return total <= most ? total : round_up(ceil_div(total, ceil_div(total, most)), kLineFloats);
+}
+
+}  // namespace
+
+GradientWinogradScheme::GradientWinogradScheme(const Conv& problem, const Backend& processor,
+                                               const std::array<Split, kAxes>& splits,
+                                               Index channels)
+    : conv(problem),
+      backend(processor),
+      block{even_size(conv.group_in, channels), even_size(conv.group_out, channels)},
+      x(of_x(splits)),
+      y(of_y(splits)),
+      tour(make_tour()) {}
+
+WinogradScheme GradientWinogradScheme::of_x(const std::array<Split, kAxes>& splits) const {
+  Conv forward = conv;
+  forward.group_in = block.inputs;
+  forward.group_out = block.outputs;
+  WinogradScheme scheme(forward, backend);
+  scheme.splits = splits;
+  return scheme;
+}
+
+// Its tiles do not overlap, and those that reach beyond y find zeros.
+WinogradScheme GradientWinogradScheme::of_y(std::array<Split, kAxes> splits) const {
+  Conv forward{.group_in = block.outputs, .x = conv.y, .compute = conv.compute};
+  for (int a = 0; a < kAxes; ++a) {
+    forward.axes[a] = {
+        .size = conv.axes[a].output(), .kernel = splits[a].taps, .pad_end = splits[a].taps - 1};
+    splits[a].strands = splits[a].pieces = splits[a].full_pieces = 1;
+  }
+  WinogradScheme scheme(forward, backend);
+  scheme.splits = splits;
+  return scheme;
+}
+
+double GradientWinogradScheme::tile_bytes() const {
+  return 1.0 * x.points() * (x.tile_pitch() + y.tile_pitch()) * sizeof(float);
+}
+
+Tour GradientWinogradScheme::make_tour() const {
+  const double most = std::min<double>(kMostTiles, kMostBytes / tile_bytes());
+  return {conv, x.tile_shape().outputs, 2, [&](const BoxShape& box) {
+            return 1.0 * box.samples * box.outputs[0] * box.outputs[1] * box.outputs[2] <= 1e6 &&
+                   x.tiles(box) <= most;
+          }};
+}
+
+void GradientWinogradScheme::make_blocks(Index count) {
+  while (blocks() < count) {
+    Index& larger = block.inputs >= block.outputs ? block.inputs : block.outputs;
+    if (larger <= kLeastChannels) break;
+    larger = round_up(ceil_div(larger, 2), kLineFloats);
+  }
+  y = of_y(x.splits);
+  x = of_x(x.splits);
+}
+
+Index GradientWinogradScheme::blocks() const {
+  return conv.groups * ceil_div(conv.group_in, block.inputs) *
+         ceil_div(conv.group_out, block.outputs);
+}
+
+bool GradientWinogradScheme::fits() const {
+  return 1.0 * block_floats() * sizeof(float) <= kMostBytes && 4 * tile_bytes() <= kMostBytes;
+}
+
+double GradientWinogradScheme::expected_error() const {
+  const Index chains = std::min(tour.count(), kMaxChains + kMaxSlices);
+  return x.error_of(x.tiles(tour.shape()) + chains);
+}
+
+double GradientWinogradScheme::task_cycles() const {
+  const BoxShape& box = tour.shape();
+  const double tiles = x.tiles(box);
+  const auto transform = [&](const WinogradScheme& side) {
+    const double runs = 1.0 * side.conv.group_in / side.block;
+    return tiles * side.input_cycles() +
+           runs * side.gathering(box).cycles(side.conv, Along::channels, box.samples, side.block,
+                                             backend);
+  };
+  const double products = x.points() * x.panels.count() *
+                          (tiles * x.panels.term_cycles(rows()) + x.panels.store_cycles(rows()));
+  // The sums are read and written for each box, and the tiles once.
+  const double floats = 2.0 * block_floats() + tiles * tile_bytes() / sizeof(float);
+  const bool in_l2 = (floats - block_floats()) * sizeof(float) < backend.target().l2_bytes;
+  const double per_box =
+      cost::overlapped(products, floats * (in_l2 ? cost::kFromL2 : cost::kFromL3)) + transform(x) +
+      transform(y);
+  const double writing = block_floats() * 2 * cost::kFromL3 +
+                         1.0 * block.inputs * block.outputs * conv.taps() * cost::kFromMemory;
+  double all_tiles = conv.batch;
+  for (const Split& split : x.splits) all_tiles *= split.tiles;
+  return blocks() * (all_tiles / tiles * per_box + writing + cost::kTask);
+}
+
+Index GradientWinogradScheme::slices() const {
+  return count_slices(tour, blocks(), 1.0 * blocks() * block_floats(), task_cycles());
+}
+
+double GradientWinogradScheme::cycles() const {
+  return task_cycles() + slice_cycles(slices(), 1.0 * blocks() * block_floats());
+}
+
+}  // namespace faltung::detail
