@@ -123,7 +123,17 @@ def turn(run: Run) -> float:
     return 1e3 * statistics.median(times)
 
 
-def measure(sides: dict[str, Run], rounds: int) -> dict[str, float]:
+def processor_ticks() -> tuple[int, int]:
+    """Those that went to other programs or virtual machines, and all."""
+    ticks = [int(word) for word in Path("/proc/stat").read_text().split()[1:9]]
+    own = round(time.process_time() * os.sysconf("SC_CLK_TCK"))
+    idle = ticks[3] + ticks[4]
+    return sum(ticks) - idle - own, sum(ticks)
+
+
+def measure(sides: dict[str, Run], rounds: int) -> tuple[dict[str, float], float]:
+    """Each side's milliseconds, and the share of the machine that others took meanwhile."""
+    before = processor_ticks()
     best = dict.fromkeys(sides, float("inf"))
     for _ in range(rounds):
         for name, run in sides.items():
@@ -131,24 +141,20 @@ def measure(sides: dict[str, Run], rounds: int) -> dict[str, float]:
             time.sleep(pause)
             best[name] = min(best[name], turn(run))
             time.sleep(pause)
-    return best
+    lost, ticks = (now - then for now, then in zip(processor_ticks(), before, strict=True))
+    return best, max(lost, 0) / ticks
 
 
-def show(name: str, times: dict[str, float]) -> bool:
+def show(name: str, times: dict[str, float], lost: float) -> bool:
     """Prints a row, and tells whether the bar is met."""
     eager, ours = (min(times[f"{s} {layout}"] for layout in LAYOUTS) for s in ("eager", "faltung"))
     bar = CASES[name].bar
     met = bar is None or eager / ours >= bar
     verdict = f" (bar {bar}, {'met' if met else 'MISSED'})" if bar else ""
     columns = ", ".join(f"{side} {ms:.1f}" for side, ms in times.items())
-    print(f"{name}: {eager / ours:.2f} times eager{verdict}\n  ms: {columns}", flush=True)
+    print(f"{name}: {eager / ours:.2f} times eager{verdict}; others took {lost:.0%} of the machine")
+    print(f"  ms: {columns}", flush=True)
     return met
-
-
-def processor_ticks() -> tuple[int, int]:
-    """Those stolen by other virtual machines, and all."""
-    ticks = [int(word) for word in Path("/proc/stat").read_text().split()[1:9]]
-    return ticks[7], sum(ticks)
 
 
 def main() -> int:
@@ -165,13 +171,10 @@ def main() -> int:
 
     torch.set_num_threads(arguments.threads)
     print(f"PyTorch {torch.__version__}, {arguments.threads} threads, channels first and last")
-    stolen, ticks = processor_ticks()
     met = [
-        show(name, measure(prepare(CASES[name], not arguments.no_peers), arguments.rounds))
+        show(name, *measure(prepare(CASES[name], not arguments.no_peers), arguments.rounds))
         for name in arguments.cases or CASES
     ]
-    stolen_now, ticks_now = processor_ticks()
-    print(f"steal time {(stolen_now - stolen) / (ticks_now - ticks):.1%}")
     return 0 if all(met) else 1
 
 

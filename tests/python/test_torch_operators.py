@@ -76,7 +76,10 @@ def test_convolutions_match_pytorch(call):
         return
     assume(expected.numel() > 0)
     actual = ours(*tensors, **keywords)
-    assert (actual.shape, actual.stride()) == (expected.shape, expected.stride())
+    assert actual.shape == expected.shape
+    # Around a single pixel, PyTorch's strides depend on the steps that it takes inside.
+    if all(max(t.shape[-int(name[-2]) :]) > 1 for t in (tensors[0], expected)):
+        assert actual.stride() == expected.stride()
 
     def results(function, tensors, grad):
         y = function(*tensors, **keywords)

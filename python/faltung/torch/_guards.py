@@ -40,7 +40,7 @@ class Guards:
     def __init__(self) -> None:
         self._entries = _Lookups(dict.get)
         self._attributes = _Lookups(getattr)
-        self._sized: list[Mapping[Any, Any]] = []
+        self._sized: dict[int, Mapping[Any, Any]] = {}
         self._sizes: list[int] = []
         self._listed: list[tuple[Iterable[Any], list[Any]]] = []
 
@@ -61,8 +61,9 @@ class Guards:
         return value
 
     def size(self, dictionary: Mapping[Any, Any]) -> int:
-        self._sized.append(dictionary)
-        self._sizes.append(len(dictionary))
+        if id(dictionary) not in self._sized:
+            self._sized[id(dictionary)] = dictionary
+            self._sizes.append(len(dictionary))
         return len(dictionary)
 
     def contents(self, items: Iterable[Any]) -> None:
@@ -73,6 +74,6 @@ class Guards:
         return (
             self._entries.hold()
             and self._attributes.hold()
-            and list(map(len, self._sized)) == self._sizes
+            and list(map(len, self._sized.values())) == self._sizes
             and all(list(items) == listed for items, listed in self._listed)
         )
