@@ -184,7 +184,8 @@ def looks_at_strides(self, x):
 
 def pools(self, x):
     y = self.conv1(x)
-    return functional.adaptive_avg_pool2d(y, 1), functional.avg_pool2d(y, 2), self.conv2(y)
+    same = functional.max_pool2d(y, 1), functional.adaptive_avg_pool2d(y, (12, 14))
+    return functional.adaptive_avg_pool2d(y, 1), functional.avg_pool2d(y, 2), self.conv2(y), same
 
 
 def pools_with_indices(self, x):
@@ -399,6 +400,12 @@ def test_nan_spreads_as_it_does_in_pytorch():
     x = image(16)
     x[0, 3, 5, 5] = torch.nan
     assert torch.equal(fast(x).isnan(), eager(x).isnan())
+
+
+def test_results_outlive_later_calls():
+    eager, fast = twins(type("Pooled", (Block,), {"forward": pools})())
+    inputs = [lay_out(image(16), channels_last) for channels_last in (False, True) * 3]
+    assert_same([fast(x) for x in inputs], [eager(x) for x in inputs])
 
 
 def test_sizes_and_thread_counts_may_change():

@@ -8,8 +8,10 @@ from typing import Any
 import torch
 
 from faltung.torch import _layers
-from faltung.torch._chain import Chain, Hidden, has_one_layout, reveal
+from faltung.torch._chain import Chain
+from faltung.torch._geometry import dense_strides
 from faltung.torch._graph import Graph, Node, fill, slot_of, slots_in
+from faltung.torch._hidden import Hidden, has_one_layout, reveal
 from faltung.torch._layers import Conv, Norm
 from faltung.torch._packing import Packing, can_fold
 
@@ -28,10 +30,17 @@ class _Pool:
 
     def run(self, slots: list[Any]) -> Any:
         x = slots[self.source]
-        if type(x) is not Hidden or x.tensor.dim() != _layers.POOLS[self.node.function] + 2:
+        if (
+            type(x) is not Hidden
+            or len(x.description.shape) != _layers.POOLS[self.node.function] + 2
+        ):
             return self.node.run({self.source: reveal(x)})
-        y = Hidden(self.node.run({self.source: x.tensor}))
-        return y if self.may_hide and not has_one_layout(y.tensor.shape) else reveal(y)
+        y = self.node.run({self.source: x.view()})
+        if x.description.strides == x.description.eager_strides:
+            return y
+        if self.may_hide and not has_one_layout(y.shape):
+            return Hidden.adopt(y, dense_strides(y.shape, False))
+        return y.clone(memory_format=torch.contiguous_format)
 
 
 Step = Node | Chain | _Pool
@@ -102,7 +111,7 @@ class _Fuser:
         self._fresh.add(nodes[-1].result)
         layers = conv.module, norm and norm.module
         packing = self._packings.setdefault(layers, Packing(conv, norm))
-        return Chain(conv, nodes, packing, source, residual, activation or "none")
+        return Chain(conv, nodes, packing, source, nodes[-1].result, residual, activation or "none")
 
 
 class Program:
