@@ -98,7 +98,7 @@ double copy_cycles(const Addressing& tensor, Along along, const CopySize& size,
   // Whole cache lines travel, however little of them is wanted.
   const double pitch = std::abs(1.0 * tensor.space[2] * size.step);
   const double streams = by_channel ? size.channels / run : size.channels;
-  const double touched = std::min(pitch, by_channel ? run + kLineFloats : 1.0 * kLineFloats);
+  const double touched = std::min(pitch, by_channel ? run + 2 * kLineFloats : 1.0 * kLineFloats);
   const bool large = std::abs(tensor.batch) * size_of(tensor.type) > backend.target().l3_bytes / 8;
   const double per_float = large ? cost::kFromMemory : cost::kFromL3;
   const double traffic =

@@ -49,7 +49,8 @@ double Panels::term_cycles(double row_count) const {
     const double vectors = static_cast<double>(width) / lanes_;
     const double tiles = std::ceil(row_count / rows(width));
     const double height = row_count / tiles;
-    const double turn = cost::turn(height * vectors, height + vectors, height * vectors, beats_);
+    const double turn = cost::turn(height * vectors, height + vectors, height * vectors,
+                                   2 * columns_ <= lanes_ ? 1 : beats_);
     return tiles * turn * weight_words(arithmetic_);
   };
   if (last_width_ == width_) return of_width(width_);

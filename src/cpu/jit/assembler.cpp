@@ -181,17 +181,17 @@ void Assembler::store_pieces(const Place& to, const Vector& v, int length) {
 // Into the low bytes of `v`. Integers are within their range already.
 void Assembler::narrow(const Vector& v, DType type) {
   const Xbyak::Ymm ymm(v.getIdx());
-  const Vector half = wide_ ? Vector(ymm) : low(v);
-  if (type == DType::f16) return vcvtps2ph(half, v, 0);
+  const Vector packed = wide_ ? half(v) : low(v);
+  if (type == DType::f16) return vcvtps2ph(packed, v, 0);
   if (type == DType::bf16) {
-    if (dialect_.bf16) return vcvtneps2bf16(half, v);
+    if (dialect_.bf16) return vcvtneps2bf16(packed, v);
     round_to_bf16(v);
   }
-  if (wide_) return type == DType::bf16 ? vpmovdw(half, v) : vpmovdb(low(v), v);
+  if (wide_) return type == DType::bf16 ? vpmovdw(packed, v) : vpmovdb(low(v), v);
   type == DType::bf16 ? vpackusdw(v, v, v) : vpackssdw(v, v, v);
   vpermq(ymm, ymm, 0b1000);
-  if (type == DType::u8) vpackuswb(half, half, half);
-  if (type == DType::s8) vpacksswb(half, half, half);
+  if (type == DType::u8) vpackuswb(packed, packed, packed);
+  if (type == DType::s8) vpacksswb(packed, packed, packed);
 }
 
 void Assembler::round_to_bf16(const Vector& v) {

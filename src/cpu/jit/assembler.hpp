@@ -40,6 +40,9 @@ class Assembler : protected Xbyak::CodeGenerator {
   // Registers counted from the last, for operands; sums count from the first.
   const Vector& spare(int index) const { return vec(registers_ - 1 - index); }
 
+  // The lower half of an AVX-512 register. Writing to it clears the rest.
+  static Vector half(const Vector& v) { return Xbyak::Ymm(v.getIdx()); }
+
   // A field of the call.
   Xbyak::Address arg(std::size_t offset) const { return qword[rdi + offset]; }
 

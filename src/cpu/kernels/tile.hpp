@@ -8,6 +8,8 @@
 // array; `k` counts words (see Arithmetic), and so do offsets into `b`.
 #pragma once
 
+#include <algorithm>
+
 #include "cpu/kernels/finish.hpp"
 #include "cpu/kernels/pointer.hpp"
 
@@ -65,9 +67,9 @@ struct TileSpec {
 };
 
 // Cache lines that a kernel prefetches at each step: a quarter of what it reads of `b`, so that
-// four tiles fetch a whole panel.
+// four tiles fetch a whole panel. Two lines are what a full tile reads of `a`.
 constexpr int tile_prefetch_lines(Index row_bytes) {
-  return static_cast<int>((row_bytes + 63) / 64);
+  return std::max(2, static_cast<int>((row_bytes + 63) / 64));
 }
 
 // The rows of the next tile. The last two tiles share what is left, since a very short one would

@@ -121,6 +121,23 @@ class Direct final : public BoxRoutine, DirectScheme {
     return weights + weights_offset(work.group, steps.after(step), work.panels.begin);
   }
 
+  // With few output channels the input goes by faster than the processor fetches it unasked.
+  bool streams_input() const {
+    const Index width = panels.total_width();
+    return !gathers && width <= 2 * kLineFloats &&
+           partition_.shape().positions() > 2 * steps.tap_count() * width;
+  }
+
+  // What the box's last row of taps reads, from some tiles on.
+  std::pair<ConstPointer, Index> next_input(ConstPointer origin, const Box& box,
+                                            const Step& step) const {
+    constexpr Index kLeadPixels = 4 * kMaxTileRows;
+    const Index pitch = inlet_.output_pitch(2);
+    const Index last = inlet_.tap_offset(0, step.taps[0].size() - 1) +
+                       inlet_.tap_offset(1, step.taps[1].size() - 1);
+    return {origin + (last + kLeadPixels * pitch), box.positions() * std::max<Index>(pitch, 0)};
+  }
+
   void run_step(const Work& work, const Step& step, Regions& regions) const {
     const auto& [operands, scratch, box, group, group_panels, lent_target] = work;
     TileCall call{.start = step.first ? TileStart::bias : TileStart::sums, .curve = outlet.curve()};
@@ -147,9 +164,11 @@ class Direct final : public BoxRoutine, DirectScheme {
                      : outlet.target(patch, operands, {call.sums, sums_pitches_}).data;
         call.side = outlet.side(patch, operands).data;
       }
-      const ConstPointer next = next_weights(work, step, panel);
+      const auto [next, elements] = streams_input() ? next_input(call.a, box, step)
+                                                    : std::pair(next_weights(work, step, panel),
+                                                                step.terms() * term_size(width));
       spread_prefetch(call, kernels_[panel].spec(), box.positions(), mean_terms, next.data,
-                      step.terms() * term_size(width) * next.size);
+                      elements * next.size);
 
       for (const Region& region : regions.all()) {
         call.rows = region.rows.data();

@@ -15,6 +15,11 @@ struct DirectScheme {
   // Two cache lines of each pixel, which makes runs long enough to hide their set-up.
   static constexpr Index kMinStepChannels = 2 * kLineFloats;
 
+  // Input that is read in place arrives mostly behind the arithmetic. But windows of some channels
+  // of wide pixels crowd the sets of L1, and slow it down.
+  static constexpr double kUnhiddenInput = 0.3;
+  static constexpr double kCrowding = 1.03;
+
   Conv conv;
   Backend backend;
   bool gathers;
@@ -63,10 +68,6 @@ struct DirectScheme {
     return count;
   }
 
-  // What reading in place costs against gathering. The input arrives partly behind the arithmetic,
-  // but windows of some channels of wide pixels crowd the sets of L1.
-  double in_place_share() const { return conv.taps() > 1 && steps.count() > 1 ? 1.2 : 0.3; }
-
   TaskCost estimate(const BoxShape& shape) const {
     const Inlet inlet = gathering(shape);
     const double positions = shape.positions();
@@ -80,14 +81,15 @@ struct DirectScheme {
                         border * shape.outputs[2] * panels.term_cycles(shape.rows());
     const double expansion =
         has_scaled_weights(conv) ? 2 * cost::kStore * width / backend.lanes() : 0;
+    const double crowding = !gathers && conv.taps() > 1 && steps.count() > 1 ? kCrowding : 1;
     const double panel =
-        terms * (term + expansion) + steps.count() * panels.store_cycles(positions);
+        terms * (term * crowding + expansion) + steps.count() * panels.store_cycles(positions);
     const double weights = terms * width * cost::kFromL3;
     const double input = inlet.cycles(conv, Along::channels, shape.samples,
                                       std::min(steps.channels() * word, conv.group_in), backend);
     const double drain = outlet.cycles(shape, std::min<Index>(width, conv.group_out));
     const double cycles = shape.parts * (cost::overlapped(panel, weights) + drain) +
-                          groups * steps.count() * input * (gathers ? 1 : in_place_share()) +
+                          groups * steps.count() * input * (gathers ? 1 : kUnhiddenInput) +
                           4 * positions;
 
     const double sums = keeps_sums() ? positions * live_panels(shape) * panels.widest() : 0;
