@@ -52,7 +52,9 @@ int run_info(bool json) {
   line("version", FALTUNG_VERSION);
   line("processor", fmt::format("{} ({})", machine.processor, name_of(machine.processor_isa)));
   line("cores", fmt::format("{} that this process may use", machine.cores));
-  line("kernels", target.isa != Isa::portable ? fmt::format("generated for {}", name_of(target.isa))
+  line("kernels", target.isa != Isa::portable
+                      ? fmt::format("generated for {}{}{}", name_of(target.isa),
+                                    target.vnni ? " + VNNI" : "", target.bf16 ? " + BF16" : "")
                   : machine.executable_memory ? "portable"
                                               : "portable: the system refuses executable memory");
   line("caches", fmt::format("L1 {} KiB and L2 {} KiB a core, L3 {} KiB", target.l1_bytes >> 10,

@@ -1,5 +1,7 @@
 // Winograd's minimal filtering, fused: transform, product, inverse transform and epilogue all
 // happen on one box of tiles while it is in the cache.
+#include "cpu/solvers/winograd.hpp"
+
 #include <algorithm>
 
 #include "core/message.hpp"
@@ -212,12 +214,16 @@ Offer offer_winograd(const Conv& conv, const Context& context) {
   Offer offer;
   for (const Costed& costed : best) {
     scheme.splits = costed.splits;
-    offer.candidates.push_back(candidate_of<Winograd>(scheme.describe(), scheme, costed.cycles));
+    offer.candidates.push_back(winograd_candidate(scheme, costed.cycles));
   }
   return offer;
 }
 
 }  // namespace
+
+Candidate winograd_candidate(const WinogradScheme& scheme, double cycles) {
+  return candidate_of<Winograd>(scheme.describe(), scheme, cycles);
+}
 
 const Solver kWinograd{"winograd", Algorithm::winograd,
                        [](const Conv& conv, const Context& context) {

@@ -1,0 +1,61 @@
+#!/usr/bin/env python3
+"""Draws the README's chart: reads `faltung_compare --json` and prints an SVG of the ratios."""
+
+import json
+import math
+import sys
+from html import escape
+
+COLOURS = {"channels_first": "#1b6ca8", "channels_last": "#e08e2b"}
+WIDTH, LEFT, RIGHT, TOP, ROW, BAR = 720, 120, 50, 64, 30, 11
+
+
+def text(x: float, y: float, words: str, anchor: str = "start", size: int = 12) -> str:
+    place = f'x="{x:.1f}" y="{y:.1f}" text-anchor="{anchor}" font-size="{size}"'
+    return f"<text {place}>{escape(words)}</text>"
+
+
+def box(x: float, y: float, width: float, height: float, colour: str) -> str:
+    return f'<rect x="{x:.1f}" y="{y:.1f}" width="{width:.1f}" height="{height}" fill="{colour}"/>'
+
+
+def draw(title: str, ratios: dict[str, dict[str, float]]) -> str:
+    """Bars grow from a ratio of 1 on a logarithmic scale, and to the left for a loss."""
+    logs = [math.log2(ratio) for row in ratios.values() for ratio in row.values()]
+    low, high = min(0.0, *logs), math.ceil(max(1.0, *logs))
+    bottom = TOP + ROW * len(ratios)
+
+    def place(ratio: float) -> float:
+        return LEFT + (math.log2(ratio) - low) / (high - low) * (WIDTH - LEFT - RIGHT)
+
+    parts = [box(0, 0, WIDTH, bottom + 30, "white"), text(LEFT, 22, title, size=14)]
+    for number, (layout, colour) in enumerate(COLOURS.items()):
+        x = LEFT + 140 * number
+        parts += [box(x, 34, BAR, BAR, colour), text(x + 16, 44, layout)]
+    for tick in (2**power for power in range(high + 1)):
+        parts.append(box(place(tick), TOP - 6, 1, bottom - TOP + 6, "#ccc"))
+        parts.append(text(place(tick), bottom + 16, f"{tick}x", "middle"))
+    for number, (name, row) in enumerate(sorted(ratios.items(), key=lambda r: -min(r[1].values()))):
+        y = TOP + ROW * number
+        parts.append(text(LEFT - 8, y + BAR + 4, name, "end"))
+        for layout, ratio in row.items():
+            top = y + BAR * list(COLOURS).index(layout)
+            begin, end = sorted((place(1), place(ratio)))
+            parts.append(box(begin, top, end - begin, BAR - 1, COLOURS[layout]))
+            parts.append(text(end + 4, top + BAR - 2, f"{ratio:.2f}", size=10))
+    head = f'viewBox="0 0 {WIDTH} {bottom + 30}" width="{WIDTH}" font-family="sans-serif"'
+    return "\n".join([f'<svg xmlns="http://www.w3.org/2000/svg" {head}>', *parts, "</svg>"])
+
+
+def main() -> None:
+    report = json.load(sys.stdin)
+    ratios: dict[str, dict[str, float]] = {}
+    for result in report["workloads"]:
+        ratios.setdefault(result["name"], {})[result["layout"]] = result["ratio"]
+    peer = report["workloads"][0]["peer"]
+    setting = f"{report['dtype']}, {report['isa']}, {report['threads']} threads"
+    print(draw(f"Times as fast as {peer} ({setting})", ratios))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,2 @@
+faltung_add_test(cpu_test geometry_test.cpp weights_test.cpp)
+target_link_libraries(cpu_test PRIVATE faltung_test_support)

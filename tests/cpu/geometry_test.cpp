@@ -1,0 +1,151 @@
+// The plain C++ that works out what kernels are told, each against a walk over single cells.
+
+#include <gtest/gtest.h>
+
+#include <map>
+
+#include "cpu/blocks/inlet.hpp"
+#include "cpu/transposed/chunks.hpp"
+#include "cpu/winograd/matrices.hpp"
+#include "reference/padding.hpp"
+
+namespace faltung::detail {
+namespace {
+
+constexpr std::array kModes{PaddingMode::zeros, PaddingMode::reflect, PaddingMode::replicate,
+                            PaddingMode::circular, PaddingMode::symmetric};
+
+std::vector<Axis> small_axes() {
+  std::vector<Axis> axes;
+  for_each_index(Index3{4, 3, 3}, [&](const Index3& shape) {
+    for (const Index size : {1, 2, 7, 20}) {
+      for (const auto& [begin, end] : {std::pair{0, 0}, {1, 2}, {-3, 9}, {25, -1}}) {
+        const Axis axis{size, shape[0] + 1, shape[1] + 1, shape[2] + 1, begin, end};
+        if (size + begin + end >= axis.extent()) axes.push_back(axis);
+      }
+    }
+  });
+  return axes;
+}
+
+TEST(Padding, ValidTapsAreThoseInsideTheInput) {
+  for (const Axis& axis : small_axes()) {
+    for (Index output = 0; output < axis.output(); ++output) {
+      const Range taps = valid_taps(axis, output);
+      for (Index tap = 0; tap < axis.kernel; ++tap) {
+        ASSERT_EQ(taps.contains(tap),
+                  reference::source(axis, kModes[0], output, tap) != reference::kFill);
+      }
+      ASSERT_EQ(interior(axis).contains(output), taps.size() == axis.kernel);
+    }
+  }
+}
+
+TEST(Cells, HoldEachWindowWhereTheySay) {
+  for (const Axis& axis : small_axes()) {
+    for (const auto arrange : {Cells::span, Cells::dealt, Cells::compact}) {
+      const Stretch outputs{1, 5, dilation_phases(axis)};
+      const Cells cells = arrange(axis, outputs, axis.kernel);
+      for_each_index(Index3{1, outputs.count, axis.kernel}, [&](const Index3& at) {
+        const Index cell = at[1] * cells.output_step + cells.tap_cell(at[2]);
+        const Stretch strand = cells.strand(axis, outputs, {0, axis.kernel}, cell / cells.length);
+        ASSERT_LT(cell % cells.length, strand.count);
+        ASSERT_EQ(strand.at(cell % cells.length), input_of(axis, outputs.at(at[1]), at[2]));
+      });
+    }
+  }
+}
+
+TEST(Steps, TakeEachTermOnceInChainsOfBoundedLength) {
+  for (const Index channels : {1, 33, 700}) {
+    for (const Index3& kernel : {Index3{1, 1, 1}, Index3{3, 3, 3}, Index3{1, 31, 29}}) {
+      Conv conv{.group_in = channels};
+      for (int a = 0; a < kAxes; ++a) conv.axes[a].kernel = kernel[a];
+      std::map<Index3, Index> next_channel;
+      Steps(conv, kMaxChain, 16).for_each([&](const Step& step) {
+        EXPECT_LE(step.terms(), kMaxChain);
+        for_each_index(step.taps, [&](const Index3& tap) {
+          EXPECT_EQ(std::exchange(next_channel[tap], step.channels.end), step.channels.begin);
+        });
+      });
+      EXPECT_EQ(std::ssize(next_channel), conv.taps());
+      for (const auto& [tap, end] : next_channel) EXPECT_EQ(end, channels);
+    }
+  }
+}
+
+TEST(Partition, CoversEachOutputOnceWithinTheCache) {
+  const Space space{
+      .whole = {3, {2, 13, 37}, 5}, .phases = {1, 3, 2}, .granule = {1, {1, 1, 4}, 1}};
+  const auto estimate = [](const BoxShape& box) {
+    return TaskCost{1e3 * box.positions() * box.parts, 1.0 * box.positions()};
+  };
+  for (const int threads : {1, 3, 64}) {
+    const Partition partition(space, estimate, 50, threads);
+    std::map<std::pair<Index3, Index>, int> visits;
+    for (Index task = 0; task < partition.tasks(); ++task) {
+      const Box box = partition.box(task);
+      EXPECT_LE(box.positions(), 50);
+      for_each_row(box, [&](Index n, Index d, Index h) {
+        for_each_index(
+            {Range{0, 1}, Range{0, box.axes[2].count}, box.parts}, [&](const Index3& at) {
+              const Index3 position{box.axes[0].at(d), box.axes[1].at(h), box.axes[2].at(at[1])};
+              EXPECT_EQ((++visits[{position, (box.samples.begin + n) * 5 + at[2]}]), 1);
+            });
+      });
+    }
+    EXPECT_EQ(std::ssize(visits), space.whole.positions() * space.whole.parts);
+  }
+}
+
+// The input that each cell of the padded input is added to, by its coordinate.
+std::map<Index, Index> folded_by_chunks(const Axis& axis, const ChunkedAxis& chunks) {
+  std::map<Index, Index> targets;
+  for (Index number = chunks.boxes().begin; number < chunks.boxes().end; ++number) {
+    const Range box = chunks.box(number);
+    for (Index c = chunks.next_source(number, 0); c < chunks.count();
+         c = chunks.next_source(number, c + 1)) {
+      chunks.for_each_run(c, box, [&](Index cell, const Stretch& run) {
+        for (Index i = 0; i < run.count; ++i) {
+          const Index at = c * chunks.cells() + cell + i - axis.pad_begin;
+          EXPECT_TRUE(targets.emplace(at, box.begin + run.at(i)).second);
+        }
+      });
+    }
+  }
+  return targets;
+}
+
+TEST(Chunks, FoldEachCellOntoItsSource) {
+  for (const Axis& axis : small_axes()) {
+    for (const PaddingMode mode : kModes) {
+      for (const Index count : {1, 2, 7}) {
+        const std::map<Index, Index> targets = folded_by_chunks(axis, {axis, mode, count});
+        for_each_index(Index3{1, axis.output(), axis.kernel}, [&](const Index3& at) {
+          const auto found = targets.find(input_of(axis, at[1], at[2]));
+          ASSERT_EQ(found == targets.end() ? reference::kFill : found->second,
+                    reference::source(axis, mode, at[1], at[2]));
+        });
+      }
+    }
+  }
+}
+
+TEST(Matrices, MultiplyEachTapByItsOwnInputAlone) {
+  for (Index outputs = 1; outputs < kMaxPoints; ++outputs) {
+    for (Index taps = 2; outputs + taps - 1 <= kMaxPoints && outputs > 1; ++taps) {
+      const Matrices& m = matrices(outputs, taps);
+      for_each_index(Index3{outputs, taps, m.input.columns}, [&](const Index3& at) {
+        const auto [output, tap, input] = at;
+        double factor = 0;
+        for (int p = 0; p < m.input.rows; ++p) {
+          factor += 1.0 * m.output.at[output][p] * m.filter.at[p][tap] * m.input.at[p][input];
+        }
+        EXPECT_NEAR(factor, input == output + tap ? 1 : 0, 1e-5);
+      });
+    }
+  }
+}
+
+}  // namespace
+}  // namespace faltung::detail
