@@ -40,7 +40,7 @@ def test_a_whole_network_becomes_fused_calls():
     x = image()
     unwanted = {"aten::conv2d", "aten::batch_norm", "aten::relu_", "aten::add_", "aten::clone"}
     assert operators_in(lambda: eager(x)) > unwanted - {"aten::clone"}
-    assert not operators_in(lambda: fast(x)) & (unwanted | {"faltung::conv2d"})
+    assert not operators_in(lambda: fast(x)) & (unwanted | {"faltung::_forward"})
 
 
 @pytest.mark.parametrize(
@@ -64,7 +64,7 @@ def test_activations(activation, name):
     compare(eager, fast, 10 * image())
     assert ft.report(fast).fused == {"0": (name,) if name else ()}
     x = image()
-    assert "faltung::conv2d" not in operators_in(lambda: fast(x))
+    assert "faltung::_forward" not in operators_in(lambda: fast(x))
 
 
 @pytest.mark.filterwarnings("ignore:Using padding='same'")
@@ -393,6 +393,18 @@ def test_infinite_folded_weights_are_not_used():
         model[1].running_var.zero_()
     x = image() * 1e-30
     assert_same(fast(x), eager(x))
+
+
+def test_folded_weights_may_not_underflow():
+    eager, fast = twins(nn.Sequential(nn.Conv2d(3, 2, 3), nn.BatchNorm2d(2, affine=False)).half())
+    x = 1000 * image().half()
+    compare(eager, fast, x)
+    assert "aten::batch_norm" not in operators_in(lambda: fast(x))
+    for model in eager, fast:
+        model[0].weight.mul_(1e-3)
+        model[1].running_mean.copy_(model[0].bias.zero_())
+        model[1].running_var.fill_(6e4)
+    compare(eager, fast, x)
 
 
 def test_nan_spreads_as_it_does_in_pytorch():

@@ -39,7 +39,11 @@ def agree(eager, fast, x=None):
 @torch.no_grad()
 def is_fused(model):
     x = image()
-    return not operators_in(lambda: model(x)) & {"aten::batch_norm", "aten::conv2d"}
+    return not operators_in(lambda: model(x)) & {
+        "aten::batch_norm",
+        "aten::conv2d",
+        "faltung::_forward",
+    }
 
 
 def test_it_is_the_same_object_with_the_same_parts():
@@ -310,19 +314,26 @@ def test_computed_weights(normalise, first):
     for parameter in *eager.parameters(), *fast.parameters():
         parameter.data.add_(0.5)
     agree(eager, fast, x)
-    assert "faltung::conv1d" in operators_in(lambda: fast(x))
+    assert "faltung::_forward" in operators_in(lambda: fast(x))
     assert "computes its weight" in ft.report(fast).skipped["0"]
     if normalise is not nn.utils.weight_norm:  # PyTorch cannot copy those
         agree(eager, copy.deepcopy(fast), x)
 
 
-def test_autocast():
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16])
+def test_autocast(dtype):
     eager, fast = twins(network())
     agree(eager, fast)
-    with torch.autocast("cpu"):
+    with torch.autocast("cpu", dtype):
         agree(eager, fast)
+        agree(eager, fast, lay_out(image(), True))
+        assert is_fused(fast)
+        agree(*twins(Block()), image(16))  # whose sum is in f32
+        agree(*twins(network().double()))
+    agree(eager, fast)
+    with torch.autocast("cpu", dtype):
         y = fast.train()(image())
-    assert y.dtype == torch.bfloat16
+    assert y.dtype == dtype
     y.sum().backward()
     assert fast[0].weight.grad.dtype == torch.float32
 

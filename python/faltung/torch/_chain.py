@@ -10,7 +10,7 @@ from faltung import _core
 from faltung.torch import _native
 from faltung.torch._geometry import Geometry, Ints, dense_strides
 from faltung.torch._graph import Node
-from faltung.torch._hidden import Description, Hidden, has_one_layout, reveal
+from faltung.torch._hidden import Description, Hidden, address, describe, has_one_layout, reveal
 from faltung.torch._layers import Conv
 from faltung.torch._packing import Packing
 from faltung.torch._unfused import is_plain
@@ -55,45 +55,40 @@ class Chain:
 
     def _run_fused(self, operands: list[Any]) -> Tensor | Hidden | None:
         """None if these operands need the nodes one by one."""
-        descriptions, addresses = [], []
-        for operand in operands:
-            if type(operand) is Hidden:
-                descriptions.append(operand.description)
-                addresses.append(operand.address)
-            elif is_plain(operand):
-                strides = operand.stride()
-                descriptions.append(Description(operand.dtype, operand.shape, strides, strides))
-                addresses.append(operand.data_ptr())
-            else:
-                return None
-        if torch.is_autocast_enabled("cpu"):
+        tensors = [operand for operand in operands if type(operand) is not Hidden]
+        if not all(map(is_plain, tensors)):
             return None
-        if torch.is_grad_enabled() and any(
-            type(tensor) is not Hidden and tensor.requires_grad
-            for tensor in operands + self.packing.sources
-        ):
+        if torch.is_grad_enabled() and any(t.requires_grad for t in tensors + self.packing.sources):
             self.packing.drop()  # an update is likely to follow
             return None
+        dtype = self.conv.weight.dtype
+        if torch.is_autocast_enabled("cpu") and dtype != torch.float64:
+            dtype = torch.get_autocast_dtype("cpu")
+            if describe(operands[0]).dtype not in (dtype, torch.float64):
+                operands[0] = reveal(operands[0]).to(dtype)
 
-        snapshot = self.packing.current()
+        snapshot = self.packing.current(dtype)
         if snapshot.native is None:
             return None
-        signature = self.result, torch.get_num_threads(), *descriptions
+        descriptions = tuple(map(describe, operands))
+        signature = self.result, torch.get_num_threads(), descriptions
         launch = snapshot.calls.get(signature, False)
         if launch is False:
             if len(snapshot.calls) >= MAX_CALLS:
                 snapshot.calls.clear()
-            launch = snapshot.calls[signature] = self._prepare(*descriptions)
+            launch = snapshot.calls[signature] = self._prepare(dtype, *descriptions)
         if launch is None:
             return None
         y = Hidden.empty(launch.result) if self.may_hide else launch.result.new_eager()
-        address = y.address if isinstance(y, Hidden) else y.data_ptr()
-        launch.plan.run(addresses[0], snapshot.native, address, addresses[-1])
+        launch.plan.run(address(operands[0]), snapshot.native, address(y), address(operands[-1]))
         return y
 
-    def _prepare(self, x: Description, residual: Description | None = None) -> _Launch | None:
-        conv, weight = self.conv, self.conv.weight.detach()
-        if len(x.shape) != weight.dim() or x.dtype != weight.dtype:
+    def _prepare(
+        self, dtype: torch.dtype, x: Description, residual: Description | None = None
+    ) -> _Launch | None:
+        conv = self.conv
+        weight = torch.empty_like(conv.weight, dtype=dtype)
+        if len(x.shape) != weight.dim() or x.dtype != dtype:
             return None
         try:
             geometry, shape, channels_last = self._resolve(x.new_eager(), weight)
@@ -101,7 +96,7 @@ class Chain:
                 return None
             if residual and (residual.dtype, residual.shape) != (x.dtype, shape):
                 return None
-            result = self._describe(x.dtype, shape, channels_last, residual)
+            result = self._result(x.dtype, shape, channels_last, residual)
 
             forms = (x.shape, x.strides), _native.form(weight), (shape, result.strides)
             settings = f"activation={self.activation} padding_mode={conv.padding_mode}"
@@ -127,7 +122,7 @@ class Chain:
         begin, end = tuple(cells[-2::-2]), tuple(cells[::-2])
         return geometry._replace(pad_begin=begin, pad_end=end), shape, channels_last
 
-    def _describe(
+    def _result(
         self, dtype: torch.dtype, shape: Ints, channels_last: bool, residual: Description | None
     ) -> Description:
         """PyTorch usually keeps the convolution's strides. In subtle cases, a rehearsal tells."""

@@ -10,7 +10,7 @@ from torch.autograd import forward_ad
 
 from faltung.torch._geometry import Call, per_axis
 from faltung.torch._native import Math, common_type
-from faltung.torch._passes import ops, register
+from faltung.torch._passes import forward_shortcut, grad_input_shortcut, ops, register
 
 PerAxis = int | Sequence[int]
 
@@ -38,25 +38,34 @@ def _autocast(tensor: Tensor) -> Tensor:
     return tensor.to(torch.get_autocast_dtype("cpu")) if tensor.is_floating_point() else tensor
 
 
-def _convolve(
-    rank: int, x: Tensor, weight: Tensor, bias: Tensor | None, call: Call, math: str
+def convolve(
+    rank: int,
+    x: Tensor,
+    weight: Tensor,
+    bias: Tensor | None,
+    call: Call,
+    math: str,
+    plain: bool = False,
 ) -> Tensor:
+    """`plain` vouches that the tensors are ordinary ones, and that nothing traces the call."""
     if weight.dim() != rank + 2 or x.dim() not in (rank + 1, rank + 2):
         raise RuntimeError(
             f"input has shape {tuple(x.shape)} and weight {tuple(weight.shape)}; both must have "
             f"{rank + 2} dimensions, though input may lack the batch"
         )
     if x.dim() == rank + 1:
-        return _convolve(rank, x.unsqueeze(0), weight, bias, call, math).squeeze(0)
+        return convolve(rank, x.unsqueeze(0), weight, bias, call, math, plain).squeeze(0)
     x, weight, bias = _autocast(x), _autocast(weight), None if bias is None else _autocast(bias)
     common_type(input=x, weight=weight, bias=bias)
-    geometry, shape, channels_last = call.resolve(x.detach(), weight.detach())
+    geometry, shape, channels_last = call.resolve(x, weight)
     if bias is not None and bias.shape != (shape[1],):
         raise RuntimeError(f"bias has shape {tuple(bias.shape)}; it must be ({shape[1]},)")
     if call.output_padding is None:
-        result: Tensor = ops._forward(x, weight, bias, *geometry, math, channels_last)
+        run = forward_shortcut if plain else ops._forward
+        result: Tensor = run(x, weight, bias, *geometry, math, channels_last)
     else:
-        result = ops._grad_input(x, weight, bias, shape, *geometry, math, channels_last)
+        run = grad_input_shortcut if plain else ops._grad_input
+        result = run(x, weight, bias, shape, *geometry, math, channels_last)
     return result
 
 
@@ -72,7 +81,7 @@ def _conv_kernel(
     *,
     math: str = "fast",
 ) -> Tensor:
-    return _convolve(rank, input, weight, bias, Call(stride, padding, dilation, groups), math)
+    return convolve(rank, input, weight, bias, Call(stride, padding, dilation, groups), math)
 
 
 def _transposed_kernel(
@@ -89,7 +98,7 @@ def _transposed_kernel(
     math: str = "fast",
 ) -> Tensor:
     call = Call(stride, padding, dilation, groups, output_padding)
-    return _convolve(rank, input, weight, bias, call, math)
+    return convolve(rank, input, weight, bias, call, math)
 
 
 class _Conv(Protocol):

@@ -21,7 +21,7 @@ def dense_strides(shape: Ints, channels_last: bool) -> Ints:
     strides, step = [0] * len(shape), 1
     for dim in (1, *spatial, 0) if channels_last else (*spatial, 1, 0):
         strides[dim] = step
-        step = step * torch.sym_max(shape[dim], 1)  # type: ignore[no-untyped-call]
+        step = step * shape[dim]
     return tuple(strides)
 
 
@@ -88,7 +88,11 @@ class Call(NamedTuple):
         backend = torch._C._select_conv_backend(
             x, weight, None, stride, begin, dilation, transposed, extra, self.groups
         )
-        pair = (x.contiguous().unsqueeze(2), weight.unsqueeze(2)) if rank == 1 else (x, weight)
+        pair = (
+            (x.detach().contiguous()[:, :, None], weight.detach()[:, :, None])
+            if rank == 1
+            else (x, weight)
+        )
         memory_format = torch._C._conv_determine_backend_memory_format(*pair, backend)
 
         symmetric = Geometry(stride, begin, begin, dilation, self.groups)

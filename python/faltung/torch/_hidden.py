@@ -79,6 +79,17 @@ class Hidden:
         )
 
 
+def describe(value: Tensor | Hidden) -> Description:
+    if isinstance(value, Hidden):
+        return value.description
+    strides = value.stride()
+    return Description(value.dtype, value.shape, strides, strides)
+
+
+def address(value: Tensor | Hidden) -> int:
+    return value.address if isinstance(value, Hidden) else value.data_ptr()
+
+
 def reveal(value: Any) -> Any:
     """The value as the model's own code must see it."""
     if type(value) is Hidden:

@@ -42,20 +42,19 @@ def _watch_optimisers() -> None:
 
 
 def can_fold(conv: Conv, norm: Norm) -> bool:
-    """Short floats would round the folded weights, and might overflow."""
     weight = conv.weight
     channels = weight.shape[1] * conv.call.groups if conv.module.transposed else weight.shape[0]
     values = [t for name, t in norm.tensors.items() if name != "num_batches_tracked"]
     return (
-        weight.dtype in (torch.float32, torch.float64)
-        and weight.dim() == norm.rank + 2
+        weight.dim() == norm.rank + 2
         and all(is_plain(t) and t.dtype == weight.dtype and t.shape == (channels,) for t in values)
         and (conv.bias is None or conv.bias.shape == (channels,))
     )
 
 
 def _fold(conv: Conv, norm: Norm) -> tuple[Tensor, Tensor]:
-    weight = conv.weight.detach()
+    """In f32 at least."""
+    weight = conv.weight.detach().to(torch.promote_types(conv.weight.dtype, torch.float32))
     values = {name: tensor.detach().double() for name, tensor in norm.tensors.items()}
     scale = values.get("weight", 1) / (values["running_var"] + norm.eps).sqrt()
     centred = (0 if conv.bias is None else conv.bias.detach()) - values["running_mean"]
@@ -67,30 +66,37 @@ def _fold(conv: Conv, norm: Norm) -> tuple[Tensor, Tensor]:
     return weight * scale.to(weight.dtype), bias.to(weight.dtype)
 
 
-class Snapshot:
-    """The weights of one moment. `native` is None if Faltung cannot take them."""
+def _prepare(
+    conv: Conv, norm: Norm | None, dtype: torch.dtype
+) -> tuple[Tensor, Tensor | None] | None:
+    """The weights and the bias to run with, unless Faltung cannot take them."""
+    weight, bias = conv.weight, conv.bias
+    if not all(is_plain(t) and t.dtype == weight.dtype for t in (weight, bias) if t is not None):
+        return None
+    if norm is None:
+        return weight.detach().to(dtype), bias
+    if not can_fold(conv, norm):
+        return None
+    exact, bias = _fold(conv, norm)
+    weight = exact.to(dtype)
+    # Folding can push weights out of their type's range, above all in f16.
+    fits = (weight - exact).abs().max() <= torch.finfo(dtype).eps * exact.abs().max()
+    return (weight, bias) if fits and bias.isfinite().all() else None
 
-    def __init__(self, conv: Conv, norm: Norm | None, sources: list[Tensor]) -> None:
-        self.stamp = _stamp(sources)
+
+class Snapshot:
+    """The weights of one moment, in one type. `native` is None if they cannot be kept."""
+
+    def __init__(
+        self, conv: Conv, norm: Norm | None, sources: list[Tensor], dtype: torch.dtype
+    ) -> None:
+        self.stamp, self.dtype = _stamp(sources), dtype
         self.calls: dict[object, Any] = {}  # for the layers that use these weights
-        self.native = None
-        # Holding the memory also keeps its address from serving other values.
-        self._memory: list[Tensor | None] = [tensor.detach() for tensor in sources]
-        weight, bias = conv.weight, conv.bias
-        if any(tensor.is_inference() for tensor in sources):  # their edits count no version
-            return
-        if not all(
-            is_plain(t) and t.dtype == weight.dtype for t in (weight, bias) if t is not None
-        ):
-            return
-        if norm is not None:
-            if not can_fold(conv, norm):
-                return
-            weight, bias = _fold(conv, norm)
-            if not (weight.sum() + bias.sum()).isfinite():
-                return
-            self._memory += weight, bias
-        self.native = _native.borrow(weight, bias)
+        counted = not any(tensor.is_inference() for tensor in sources)  # or edits would go unseen
+        prepared = _prepare(conv, norm, dtype) if counted else None
+        self.native = _native.borrow(*prepared) if prepared else None
+        # Holding the sources' memory also keeps its addresses from serving other values.
+        self._memory = prepared, [tensor.detach() for tensor in sources]
 
 
 def _stamp(tensors: list[Tensor]) -> list[tuple[int, int]]:
@@ -108,10 +114,10 @@ class Packing:
     def drop(self) -> None:
         self._snapshot = None
 
-    def current(self) -> Snapshot:
+    def current(self, dtype: torch.dtype) -> Snapshot:
         snapshot = self._snapshot
-        if snapshot is None or snapshot.stamp != _stamp(self.sources):
-            self._snapshot = snapshot = Snapshot(*self._layers, self.sources)
+        if snapshot is None or snapshot.dtype != dtype or snapshot.stamp != _stamp(self.sources):
+            self._snapshot = snapshot = Snapshot(*self._layers, self.sources, dtype)
             with _lock:
                 _watch_optimisers()
                 _kept.add(self)

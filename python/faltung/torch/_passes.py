@@ -5,7 +5,7 @@ Weights are packed afresh on each call.
 """
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, cast
 
 import torch
 from torch import Tensor
@@ -40,10 +40,11 @@ def define(
     *,
     tensors: int,
     keep: int,
-) -> None:
+) -> Callable[..., Any]:
     """The first `tensors` inputs are tensors, of which `backward` needs the first `keep`.
 
     It finds the first one's shape in `ctx.shape`, and the other inputs in `ctx.rest`.
+    Returns a shortcut for plain tensors, which spares them most of the dispatcher's cost.
     """
 
     def save(ctx: Any, inputs: tuple[Any, ...], output: object) -> None:
@@ -57,6 +58,14 @@ def define(
     name = register(schema, kernel, "CPU")
     torch.library.register_fake(name, allocate)
     torch.library.register_autograd(name, differentiate, setup_context=save)
+
+    def forward(ctx: Any, *inputs: Any) -> Any:
+        save(ctx, inputs, None)
+        return kernel(*inputs)
+
+    methods = {"forward": staticmethod(forward), "backward": staticmethod(differentiate)}
+    function: Any = type(name, (torch.autograd.Function,), methods)
+    return cast(Callable[..., Any], function.apply)
 
 
 def _geometry(settings: tuple[Any, ...]) -> Geometry:
@@ -139,7 +148,7 @@ def _grad_weight_backward(ctx: Any, grad_w: Tensor, grad_sums: Tensor) -> Gradie
     )
 
 
-define(
+forward_shortcut = define(
     f"_forward(Tensor x, Tensor w, Tensor? bias, {_SETTINGS}) -> Tensor",
     _forward,
     _new_y,
@@ -147,7 +156,7 @@ define(
     tensors=3,
     keep=2,
 )
-define(
+grad_input_shortcut = define(
     f"_grad_input(Tensor y, Tensor w, Tensor? bias, SymInt[] shape, {_SETTINGS}) -> Tensor",
     _grad_input,
     _new_x,

@@ -9,6 +9,7 @@ from torch.autograd import forward_ad
 from torch.utils._device import DeviceContext
 
 from faltung.torch import _functional
+from faltung.torch._geometry import Call
 from faltung.torch._native import TYPES, Math
 
 PLAIN = (Tensor, nn.Parameter)
@@ -59,10 +60,8 @@ def convolve(module: Any, math: Math, *args: Any, **kwargs: Any) -> Any:
         return kind.forward(module, *args, **kwargs)
     if not args or not is_plain(args[0]) or is_observed():
         return kind.forward(module, *args, **kwargs)
-    function = FUNCTIONS[base]
-    if module.transposed:
-        return _transposed(module, function, math, *args, **kwargs)
-    return _forward(module, function, math, *args, **kwargs)
+    run = _transposed if module.transposed else _forward
+    return run(module, FUNCTIONS[base], math, *args, **kwargs)
 
 
 def _suits(x: Tensor, weight: Tensor, bias: Tensor | None) -> bool:
@@ -81,9 +80,10 @@ def _forward(module: Any, function: Callable[..., Tensor], math: Math, x: Tensor
     if module.padding_mode != "zeros":
         cells = module._reversed_padding_repeated_twice
         x, padding = nn.functional.pad(x, cells, module.padding_mode), 0
-    return function(
-        x, weight, bias, module.stride, padding, module.dilation, module.groups, math=math
-    )
+    call = Call(module.stride, padding, module.dilation, module.groups)
+    if torch.compiler.is_compiling():
+        return function(x, weight, bias, *call[:4], math=math)
+    return _functional.convolve(len(module.kernel_size), x, weight, bias, call, math, plain=True)
 
 
 def _transposed(
@@ -91,15 +91,14 @@ def _transposed(
 ) -> Any:
     if module.padding_mode != "zeros":
         return type(module).forward(module, x, output_size)  # which refuses
-    stride, padding, kernel, dilation = (
-        module.stride,
-        module.padding,
-        module.kernel_size,
-        module.dilation,
-    )
+    stride, padding, dilation = module.stride, module.padding, module.dilation
+    kernel = module.kernel_size
     extra = module._output_padding(x, output_size, stride, padding, kernel, len(kernel), dilation)
     weight, bias = module.weight, module.bias
     arguments = x, weight, bias, stride, padding, extra, module.groups, dilation
-    if _suits(x, weight, bias):
+    if not _suits(x, weight, bias):
+        return getattr(nn.functional, function.__name__)(*arguments)
+    if torch.compiler.is_compiling():
         return function(*arguments, math=math)
-    return getattr(nn.functional, function.__name__)(*arguments)
+    call = Call(stride, padding, dilation, module.groups, extra)
+    return _functional.convolve(len(kernel), x, weight, bias, call, math, plain=True)
