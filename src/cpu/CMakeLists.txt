@@ -39,6 +39,7 @@ target_sources(faltung PRIVATE
   solvers/integer.cpp
   solvers/planar.cpp
   solvers/winograd.cpp
+  solvers/winograd_rows.cpp
   transposed/chunks.cpp
   transposed/fold.cpp
   transposed/fold_scheme.cpp
@@ -47,6 +48,7 @@ target_sources(faltung PRIVATE
   winograd/matrices.cpp
   winograd/output.cpp
   winograd/product.cpp
+  winograd/rows_scheme.cpp
   winograd/scheme.cpp
   winograd/split.cpp
 )

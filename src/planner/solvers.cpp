@@ -13,6 +13,7 @@ std::span<const Solver> solvers() {
       kDepthwise,
       kPlanar,
       kWinograd,
+      kWinogradRows,
       kIm2col,
       kPhases,
       kFold,

@@ -24,9 +24,10 @@ std::vector<Problem> typical_layers() {
       "mb2_ic3oc19_ih11kh5sh2ph2_iw17kw5sw2pw2",      // first layer
       "g5mb2_ic20oc20_ih5kh3ph1_iw9kw3pw1",           // narrow groups
       "g44mb2_ic44oc44_ih6kh3ph1_iw13kw3pw1",         // depthwise
-      "mb2_ic3oc1_ih6kh3ph1_iw75kw5pw2",              // planar
+      "mb2_ic3oc1_ih6kh5ph2_iw75kw5pw2",              // planar
       "mb2_ic12oc20_iw37kw3pw1",                      // one axis
       "g2mb2_ic8oc12_id3kd3pd1_ih4kh3ph1_iw7kw3pw1",  // three axes
+      "g20mb1_ic20oc20_ih9kh7ph3_iw6kw5pw2",          // large kernel
       "mb1_ic4oc8_ih5kh3ph1 padding_mode=reflect",
   });
 }
@@ -85,18 +86,19 @@ std::vector<Problem> odd_layers() {
 
 std::vector<Problem> large_layers() {
   return parse_all({
-      "mb1_ic520oc132_ih7kh3ph1",              // weights
-      "mb1_ic2052oc36_ih9kh1",                 // input channels
-      "mb1_ic20oc1100_ih10kh1",                // output channels
-      "mb1_ic16oc20_ih100kh3ph1_iw130kw3pw1",  // image
-      "mb1_ic68oc4_ih3kh3ph1_iw2100kw3pw1",    // rows
-      "mb1_ic8oc8_iw40000kw3dw2pw3",           // signal
-      "mb1_ic8oc12_id24kd3pd1",                // volume
-      "mb70_ic16oc20_ih6kh3ph1",               // batch
-      "mb1_ic3oc32_ih200kh7sh2ph3",            // first layer
-      "g32mb1_ic128oc128_ih48kh3ph1",          // narrow groups
-      "g132mb1_ic132oc132_ih56kh3ph1",         // depthwise
-      "mb1_ic1oc1_ih300kh5ph2_iw1100kw5pw2",   // planar
+      "mb1_ic520oc132_ih7kh3ph1",                  // weights
+      "mb1_ic2052oc36_ih9kh1",                     // input channels
+      "mb1_ic20oc1100_ih10kh1",                    // output channels
+      "mb1_ic16oc20_ih100kh3ph1_iw130kw3pw1",      // image
+      "mb1_ic68oc4_ih3kh3ph1_iw2100kw3pw1",        // rows
+      "mb1_ic8oc8_iw40000kw3dw2pw3",               // signal
+      "mb1_ic8oc12_id24kd3pd1",                    // volume
+      "mb70_ic16oc20_ih6kh3ph1",                   // batch
+      "mb1_ic3oc32_ih200kh7sh2ph3",                // first layer
+      "g32mb1_ic128oc128_ih48kh3ph1",              // narrow groups
+      "g20mb1_ic20oc40_ih70kh9dh1ph8_iw90kw3pw1",  // tall kernel
+      "g132mb1_ic132oc132_ih56kh3ph1",             // depthwise
+      "mb1_ic1oc1_ih300kh5ph2_iw1100kw5pw2",       // planar
   });
 }
 

@@ -26,8 +26,8 @@ class Panels {
   TileSpec spec(Index panel) const;
 
   // Of adding one term to this many rows, and of storing them, in an average panel.
-  double term_cycles(double rows) const;
-  double store_cycles(double rows) const;
+  double term_cycles(double row_count) const;
+  double store_cycles(double row_count) const;
 
   std::string describe() const;
 

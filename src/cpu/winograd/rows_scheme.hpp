@@ -1,0 +1,52 @@
+// Winograd's transform down the rows alone, for groups too narrow to share a full transform. What
+// it shares instead are the kernel's other taps: each point is a narrow convolution of its own,
+// with a quarter as many rows in both image and kernel.
+#pragma once
+
+#include "cpu/blocks/inlet.hpp"
+#include "cpu/winograd/split.hpp"
+
+namespace faltung::detail {
+
+// All boxes are computed at the shape of the largest, so that one smaller problem serves them all.
+// That shape does not follow the threads. A box's parts are blocks of groups.
+struct RowsScheme {
+  static constexpr Index kMostBytes = Index{4} << 20;  // of the buffers
+
+  RowsScheme(const Conv& problem, const Backend& processor, Along vectors);
+
+  Conv conv;
+  Backend backend;
+  Along along;
+  Split split;
+  Index block;  // groups
+  Partition partition;
+
+  // The buffers of one block of one sample.
+  struct Buffers {
+    Index3 outputs;
+    Conv reader;                     // what gathers the window
+    std::array<Cells, kAxes> cells;  // of the window
+    std::array<Axis, kAxes> axes;    // of the convolution of the window
+    Range starts;                    // the tiles of the window that are transformed
+    Pitches window;
+    Pitches points;  // for each point, as are the
+    Pitches products;
+    Pitches result;
+  };
+  Buffers buffers(const BoxShape& shape) const;
+
+  Conv point_problem(const Buffers& b) const;
+  Conv window_problem(const Buffers& b) const;
+
+  double bytes(const Buffers& b) const;
+  // Of one block of one box, but for the smaller problems.
+  double moving_cycles(const Buffers& b) const;
+
+ private:
+  Pitches pitches(const Index3& cells, Index channels) const;
+  Conv problem(const std::array<Axis, kAxes>& axes, const Pitches& x, const Pitches& y) const;
+  Partition make_partition() const;
+};
+
+}  // namespace faltung::detail
