@@ -1,6 +1,5 @@
 #include "cpu/blocks/slider.hpp"
 
-#include <limits>
 #include <numeric>
 
 #include "core/message.hpp"
@@ -21,51 +20,54 @@ constexpr double kLineCycles = 1.5;  // its offsets and its loop
 
 Slider::Slider(const Backend& backend, const Demand& demand)
     : axis_(demand.axis), step_taps_(demand.step_taps), beats_(backend.beats()) {
-  // Within a phase the taps are neighbours, and windows start `stride` inputs apart.
-  const Index stride = axis_.stride / std::gcd(axis_.stride, axis_.dilation);
-  const Index phases = dilation_phases(axis_);
-  const bool windows_overlap =
-      stride < step_taps_ && stride <= kMostStride && phases < axis_.output();
-  const bool generated = backend.generates_code();
-
-  double least = std::numeric_limits<double>::infinity();
-  for (Index filters = 1; filters <= (generated ? kMostFilters : 1); ++filters) {
-    if (demand.filters % filters != 0) continue;
-    for (Index taps = 1; taps <= (windows_overlap ? std::min(kMostTaps, step_taps_) : 1); ++taps) {
+  const bool windows_overlap = phase_stride() < step_taps_ && phase_stride() <= kMostStride &&
+                               dilation_phases(axis_) < axis_.output();
+  const Index most_taps = windows_overlap ? std::min(kMostTaps, step_taps_) : 1;
+  for (Index filters = 1; filters <= (backend.generates_code() ? kMostFilters : 1); ++filters) {
+    for (Index taps = 1; taps <= most_taps && demand.filters % filters == 0; ++taps) {
       // Only the last chunk of the axis may be short.
-      if (step_taps_ < axis_.kernel && step_taps_ % taps != 0) continue;
-      const Index spacing = taps > 1 ? stride : 1;
-      const Index operands = taps * filters + 1 + (demand.shuffles ? 1 : 0);
-      const Index room =
-          (backend.registers() - std::max<Index>(operands, kFinishRegisters)) / filters;
-      const Index most = std::min({generated ? room : kPortableSlideOutputs, demand.most_outputs,
-                                   (kMaxSlideInputs - taps) / spacing + 1});
-      if (most < 1) break;
-
-      const Index tile_phases = taps > 1 ? phases : 1;
-      const Index length = ceil_div(axis_.output(), tile_phases);
-      const Index tiles = ceil_div(length, most);
-      const Index outputs = ceil_div(length, tiles);
-      const auto chunk = [&](Index size) {
-        const Index shared = (outputs - 1) * std::min(spacing, size) + size;
-        const Index inputs = generated ? shared : outputs * size;
-        const double loads = inputs * demand.input_loads + size * filters;
-        return cost::turn(outputs * filters * size, loads, outputs * filters, beats_) + kLineCycles;
-      };
-      const Index rest = axis_.kernel % taps;
-      const Index whole = axis_.kernel / taps;
-      const double tile = whole * chunk(taps) + (rest > 0 ? chunk(rest) : 0);
-      const double cycles = tile * tiles * tile_phases / filters;
-      if (cycles >= least) continue;
-      least = cycles;
-      phases_ = tile_phases;
-      stride_ = spacing;
-      outputs_ = outputs;
-      filters_ = filters;
-      taps_ = taps;
-      tile_cycles_ = tile;
+      if (step_taps_ == axis_.kernel || step_taps_ % taps == 0)
+        consider(backend, demand, filters, taps);
     }
   }
+}
+
+// Within a phase the taps are neighbours, and windows start this many inputs apart.
+Index Slider::phase_stride() const {
+  return axis_.stride / std::gcd(axis_.stride, axis_.dilation);
+}
+
+void Slider::consider(const Backend& backend, const Demand& demand, Index filters, Index taps) {
+  const bool generated = backend.generates_code();
+  const Index stride = taps > 1 ? phase_stride() : 1;
+  const Index operands = taps * filters + 1 + (demand.shuffles ? 1 : 0);
+  const Index room = (backend.registers() - std::max<Index>(operands, kFinishRegisters)) / filters;
+  const Index most = std::min({generated ? room : kPortableSlideOutputs, demand.most_outputs,
+                               (kMaxSlideInputs - taps) / stride + 1});
+  if (most < 1) return;
+
+  const Index phases = taps > 1 ? dilation_phases(axis_) : 1;
+  const Index length = ceil_div(axis_.output(), phases);
+  const Index tiles = ceil_div(length, most);
+  const Index outputs = ceil_div(length, tiles);
+  const auto chunk = [&](Index size) {
+    const Index shared = (outputs - 1) * std::min(stride, size) + size;
+    const Index inputs = generated ? shared : outputs * size;
+    const double loads = inputs * demand.input_loads + size * filters;
+    return cost::turn(outputs * filters * size, loads, outputs * filters, beats_) + kLineCycles;
+  };
+  const Index rest = axis_.kernel % taps;
+  const Index whole = axis_.kernel / taps;
+  const double tile = whole * chunk(taps) + (rest > 0 ? chunk(rest) : 0);
+  const double cycles = tile * tiles * phases / filters;
+  if (cycles >= axis_cycles_) return;
+  axis_cycles_ = cycles;
+  tile_cycles_ = tile;
+  phases_ = phases;
+  stride_ = stride;
+  outputs_ = outputs;
+  filters_ = filters;
+  taps_ = taps;
 }
 
 Cells Slider::cells(Index outputs) const {

@@ -1,6 +1,7 @@
 // The slide kernel's shape for an axis, and the chunks that drive it along that axis.
 #pragma once
 
+#include <limits>
 #include <string>
 
 #include "cpu/backend.hpp"
@@ -53,6 +54,10 @@ class Slider {
   std::string describe() const;
 
  private:
+  Index phase_stride() const;
+  // Takes this shape if it is the best so far.
+  void consider(const Backend& backend, const Demand& demand, Index filters, Index taps);
+
   Axis axis_;
   Index step_taps_;
   double beats_;
@@ -62,6 +67,7 @@ class Slider {
   Index filters_ = 1;
   Index taps_ = 1;
   double tile_cycles_ = 0;
+  double axis_cycles_ = std::numeric_limits<double>::infinity();  // for one filter
 };
 
 }  // namespace faltung::detail

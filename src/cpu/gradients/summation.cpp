@@ -12,7 +12,7 @@ constexpr double kAmpleTasks = 128;       // for any number of threads
 constexpr double kSliceShare = 0.025;     // of the work, which may go into adding slices
 constexpr double kLeastTaskCycles = 2e4;  // some thirty times what it takes to start one
 // A quarter of the promised workspace, since uneven blocks leave gaps.
-constexpr double kMostPartialFloats = (16 << 20) / sizeof(float);
+constexpr double kMostPartialFloats = 16.0 * (1 << 20) / sizeof(float);
 constexpr Index kFloatsPerAddition = 2048;  // in a task of add_slices; they stay in L1
 
 }  // namespace

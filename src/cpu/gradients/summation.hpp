@@ -83,7 +83,7 @@ class Summation : public Routine {
   void add_slices(Pointer partials, Team& team) const;
 
   const Simd& simd_;
-  DType type_;
+  DType type_ = DType::f32;
   Tour tour_;
   Layout layout_;
 

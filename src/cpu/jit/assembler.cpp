@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <bit>
 #include <cstdint>
-#include <ranges>
 #include <span>
 
 namespace faltung::detail {
@@ -68,7 +67,7 @@ void Assembler::enter(std::initializer_list<int> parts) {
 
 void Assembler::leave() {
   vzeroupper();
-  for (auto code = kCalleeSaved.rbegin(); code != kCalleeSaved.rend(); ++code) pop(Reg64(*code));
+  for (std::size_t left = kCalleeSaved.size(); left > 0; --left) pop(Reg64(kCalleeSaved[left - 1]));
   ret();
 }
 

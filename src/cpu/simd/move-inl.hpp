@@ -105,47 +105,50 @@ HWY_INLINE void transpose_strip(D d, const float* from, Index from_pitch, float*
   put<kAdd>(d, hn::InterleaveUpper(d, high02, high13), to + 3 * pitch);
 }
 
+// Walks along whichever side has its rows far apart, so that each of them is read or written as one
+// stream. The last strip of a row or column overlaps the one before.
+template <bool kAdd, class D>
+HWY_INLINE void transpose_strips(const Move& m, Index rows, Index columns) {
+  const auto [from, to, inner, across, outer] = m;
+  const Index last_row = rows - kWidth<D>;
+  const Index last_column = columns - 4;
+  if (std::abs(inner.from) > std::abs(across.to)) {
+    for (Index i = 0; i < rows; i += kWidth<D>) {
+      for (Index o = 0; o < outer.count; ++o) {
+        const float* source = from + o * outer.from + HWY_MIN(i, last_row) * inner.from;
+        float* target = to + o * outer.to + HWY_MIN(i, last_row);
+        for (Index a = 0; a < columns; a += 4) {
+          const Index at = HWY_MIN(a, last_column);
+          transpose_strip<kAdd>(D(), source + at, inner.from, target + at * across.to, across.to);
+        }
+      }
+    }
+    return;
+  }
+  for (Index a = 0; a < columns; a += 4) {
+    for (Index o = 0; o < outer.count; ++o) {
+      const float* source = from + o * outer.from + HWY_MIN(a, last_column);
+      float* target = to + o * outer.to + HWY_MIN(a, last_column) * across.to;
+      for (Index i = 0; i < rows; i += kWidth<D>) {
+        const Index at = HWY_MIN(i, last_row);
+        transpose_strip<kAdd>(D(), source + at * inner.from, inner.from, target + at, across.to);
+      }
+    }
+  }
+}
+
 // `across` has four turns or more.
 template <bool kAdd, class D = Tag>
 void transpose(const Move& m) {
   if constexpr (kWidth<D> < 4) {
     move_one_by_one<kAdd>(m);
   } else {
-    const auto [from, to, inner, across, outer] = m;
-    if (inner.count < kWidth<D>) return transpose<kAdd, hn::Half<D>>(m);
-    const Index rows = kAdd ? inner.count / kWidth<D> * kWidth<D> : inner.count;
-    const Index columns = kAdd ? across.count / 4 * 4 : across.count;
-    const Index last_row = rows - kWidth<D>;
-    const Index last_column = columns - 4;
-
-    // Walk along whichever side has its rows far apart, so that each of them is read or written as
-    // one stream.
-    if (std::abs(inner.from) > std::abs(across.to)) {
-      for (Index i = 0; i < rows; i += kWidth<D>) {
-        for (Index o = 0; o < outer.count; ++o) {
-          const float* source = from + o * outer.from + HWY_MIN(i, last_row) * inner.from;
-          float* target = to + o * outer.to + HWY_MIN(i, last_row);
-          for (Index a = 0; a < columns; a += 4) {
-            const Index at = HWY_MIN(a, last_column);
-            transpose_strip<kAdd>(D(), source + at, inner.from, target + at * across.to, across.to);
-          }
-        }
-      }
-    } else {
-      for (Index a = 0; a < columns; a += 4) {
-        for (Index o = 0; o < outer.count; ++o) {
-          const float* source = from + o * outer.from + HWY_MIN(a, last_column);
-          float* target = to + o * outer.to + HWY_MIN(a, last_column) * across.to;
-          for (Index i = 0; i < rows; i += kWidth<D>) {
-            const Index at = HWY_MIN(i, last_row);
-            transpose_strip<kAdd>(D(), source + at * inner.from, inner.from, target + at,
-                                  across.to);
-          }
-        }
-      }
-    }
-    if (columns < across.count) move_one_by_one<kAdd>(rest_of(m, &Move::across, columns));
-    if (rows < inner.count) {
+    if (m.inner.count < kWidth<D>) return transpose<kAdd, hn::Half<D>>(m);
+    const Index rows = kAdd ? m.inner.count / kWidth<D> * kWidth<D> : m.inner.count;
+    const Index columns = kAdd ? m.across.count / 4 * 4 : m.across.count;
+    transpose_strips<kAdd, D>(m, rows, columns);
+    if (columns < m.across.count) move_one_by_one<kAdd>(rest_of(m, &Move::across, columns));
+    if (rows < m.inner.count) {
       Move rest = rest_of(m, &Move::inner, rows);
       rest.across.count = columns;
       transpose<kAdd, hn::Half<D>>(rest);

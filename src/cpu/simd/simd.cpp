@@ -35,6 +35,7 @@ namespace hn = hwy::HWY_NAMESPACE;
 constexpr bool kHasTwins = HWY_TARGET != HWY_AVX2 && HWY_TARGET != HWY_AVX3;
 
 // clang-format off
+// NOLINTBEGIN(readability-duplicate-include): once for each type of sums
 #include "cpu/simd/convert-inl.hpp"
 
 namespace f32_sums {
@@ -56,6 +57,7 @@ namespace s32_sums {
 using Sum = std::int32_t;
 #include "cpu/simd/sums-inl.hpp"
 }  // namespace s32_sums
+// NOLINTEND(readability-duplicate-include)
 // clang-format on
 
 [[maybe_unused]] constexpr Simd kSimd = {
