@@ -1,6 +1,7 @@
 """Borrowing the arrays of each library, and making more of the same kind."""
 
 import functools
+import math
 import sys
 from typing import Any
 
@@ -107,25 +108,40 @@ class DLPackKind(Kind):
 
     def empty(self, like: Any, shape: Shape, dtype: str) -> Any:
         if (library := _gpu_library(like)) is None:
-            return super().empty(like, shape, dtype)
+            return _aligned_empty(shape, numpy_type(dtype))
         return library.empty(shape, dtype=getattr(library, LONG_NAMES[dtype]))
 
     def finish(self, like: Any, result: Any) -> Any:
-        if isinstance(result, np.ndarray) and hasattr(like, "__array_namespace__"):
-            return like.__array_namespace__().from_dlpack(result)
-        return result
+        if not isinstance(result, np.ndarray) or not hasattr(like, "__array_namespace__"):
+            return result
+        library = like.__array_namespace__()
+        is_bfloat16 = result.dtype.kind not in "fiu"  # which NumPy cannot export
+        return library.asarray(result) if is_bfloat16 else library.from_dlpack(result)
 
     def copy(self, array: Any) -> Any:
         if (library := _gpu_library(array)) is None:
-            return super().copy(np.from_dlpack(array))
+            return super().copy(_as_numpy(array))
         return library.asarray(array, copy=True)
 
     def dense(self, array: Any) -> Any:
-        return array if _gpu_library(array) else super().dense(np.from_dlpack(array))
+        return array if _gpu_library(array) else super().dense(_as_numpy(array))
 
     def beside(self, like: Any, values: np.ndarray[Any, Any]) -> Any:
         library = _gpu_library(like)
         return values if library is None else library.asarray(values)
+
+
+def _aligned_empty(shape: Shape, dtype: np.dtype[Any]) -> np.ndarray[Any, Any]:
+    """JAX would copy anything that does not start on a cache line."""
+    memory = np.empty(math.prod(shape) * dtype.itemsize + 64, np.uint8)
+    return np.ndarray(shape, dtype, memory, -memory.ctypes.data % 64)
+
+
+def _as_numpy(array: Any) -> np.ndarray[Any, Any]:
+    try:
+        return np.from_dlpack(array)
+    except (BufferError, RuntimeError):  # bfloat16
+        return np.asarray(array)
 
 
 def _gpu_library(array: Any) -> Any:

@@ -65,18 +65,19 @@ std::string describe(Place place) {
 
 Array::Array(nb::handle object, std::string name, bool writable, std::optional<DType> type)
     : name_(std::move(name)) {
-  if (PyObject_CheckBuffer(object.ptr()) == 0) {
+  // JAX's arrays have both protocols, but only DLPack serves for bf16 and on a GPU.
+  if (PyObject_CheckBuffer(object.ptr()) == 0 ||
+      PyObject_GetBuffer(object.ptr(), &buffer_, PyBUF_RECORDS_RO) != 0) {
+    PyErr_Clear();
     hold_tensor(object, writable);
     return;
   }
-  hold_buffer(object, type);
+  held_buffer_.reset(&buffer_);
+  read_buffer(type);
   if (writable && buffer_.readonly != 0) reject(name_, " is read-only; it must be writable");
 }
 
-void Array::hold_buffer(nb::handle object, std::optional<DType> type) {
-  if (PyObject_GetBuffer(object.ptr(), &buffer_, PyBUF_RECORDS_RO) != 0) throw nb::python_error();
-  held_buffer_.reset(&buffer_);
-
+void Array::read_buffer(std::optional<DType> type) {
   const std::string_view format = buffer_.format;
   const std::string_view order = format.substr(0, format.find_first_not_of("@=<>!"));
   if (!type) type = type_of_format(format.substr(order.size()), buffer_.itemsize);

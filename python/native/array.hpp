@@ -47,7 +47,7 @@ class Array {
   void require_beside(const Array& other) const;
 
  private:
-  void hold_buffer(nb::handle object, std::optional<DType> type);
+  void read_buffer(std::optional<DType> type);
   void hold_tensor(nb::handle object, bool writable);
   void require_rank(std::size_t rank) const;
 

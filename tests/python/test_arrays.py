@@ -82,6 +82,19 @@ def test_the_result_is_of_the_inputs_library(wrap, kind):
     assert type(faltung.im2col(wrap(X), 2)) is kind
 
 
+def test_results_for_other_libraries_start_on_a_cache_line():
+    results = [faltung.conv(Foreign(X), W) for _ in range(10)]
+    assert {y.values.ctypes.data % 64 for y in results} == {0}
+
+
+def test_dlpack_serves_where_the_buffer_protocol_fails():
+    class Bfloat16(Foreign):
+        def __buffer__(self, flags):
+            raise BufferError("no such format")
+
+    assert faltung.conv(X, Bfloat16(torch.tensor(W).bfloat16())).tolist() == Y
+
+
 @pytest.mark.parametrize("wrap", [np.asarray, memoryview, torch.from_numpy, Foreign])
 def test_out_is_written_in_place(wrap):
     memory = np.zeros((1, 1, 8), np.float32)
