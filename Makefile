@@ -6,6 +6,8 @@ BUILD = build/$(PRESET)
 CONFORMANCE = tests/conformance/conformance_test
 FALTUNG_PYENV ?= build/pyenv
 PYTHON = PYTHONPATH=$(CURDIR)/build/python/site $(FALTUNG_PYENV)/bin/python
+GPU_OPTIONS = -DFALTUNG_BUILD_GPU_TESTS=ON -DFALTUNG_HIP=ON \
+  -DFALTUNG_CUDA=$(if $(shell command -v nvcc),ON,OFF)
 NEEDS_aarch64 = cross-tools build/aarch64-packages/usr
 
 # $(call compile,PRESET,TARGET[,CMAKE_OPTIONS])
@@ -13,7 +15,7 @@ compile = cmake --preset $1 --log-level=WARNING $3 >/dev/null && \
   cmake --build build/$1 -j $(JOBS) --target $2
 
 .PHONY: build run test test-avx512 test-cross cross-tools compare lint format clean
-.PHONY: python test-python test-packaging
+.PHONY: python test-python test-packaging test-gpu
 .NOTPARALLEL:
 
 build:
@@ -43,6 +45,12 @@ test-cross: $(NEEDS_aarch64)
 	scripts/test-emulated nehalem build/release/$(CONFORMANCE) $(ARGS)
 	@$(call compile,aarch64,conformance_test)
 	scripts/test-emulated aarch64 build/aarch64/$(CONFORMANCE) $(ARGS)
+
+test-gpu:
+	@scripts/install-packages build test hip
+	@command -v nvcc >/dev/null || echo "No nvcc on the PATH, so the CUDA back end is skipped" >&2
+	@$(call compile,$(PRESET),gpu_tests,$(GPU_OPTIONS))
+	ctest --preset $(PRESET) -j $(JOBS) -R ^gpu_ $(ARGS)
 
 cross-tools:
 	@scripts/install-packages cross

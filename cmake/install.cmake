@@ -25,9 +25,12 @@ install(FILES
 set(runtime ${CMAKE_CXX_IMPLICIT_LINK_LIBRARIES})
 list(FILTER runtime INCLUDE REGEX "^(stdc\\+\\+|c\\+\\+|m)$")
 list(REMOVE_DUPLICATES runtime)
+list(TRANSFORM runtime PREPEND -l OUTPUT_VARIABLE runtime_flags)
+get_property(gpu_runtimes TARGET faltung PROPERTY FALTUNG_GPU_RUNTIMES)
+list(PREPEND runtime ${gpu_runtimes})
+list(PREPEND runtime_flags ${gpu_runtimes})
 target_link_libraries(faltung_static INTERFACE $<INSTALL_INTERFACE:${runtime}>)
-list(TRANSFORM runtime PREPEND -l)
-list(JOIN runtime " " private_libraries)
+list(JOIN runtime_flags " " private_libraries)
 
 cmake_path(RELATIVE_PATH CMAKE_INSTALL_FULL_INCLUDEDIR BASE_DIRECTORY ${CMAKE_INSTALL_FULL_LIBDIR}
   OUTPUT_VARIABLE headers_from_libraries)

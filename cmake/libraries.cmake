@@ -1,6 +1,7 @@
 # The two libraries that users link. Both are made of the same objects, so nothing compiles twice.
 
-set(objects $<TARGET_OBJECTS:faltung> $<TARGET_OBJECTS:faltung_c_api>)
+set(objects $<TARGET_OBJECTS:faltung> $<TARGET_OBJECTS:faltung_c_api>
+  $<TARGET_PROPERTY:faltung,FALTUNG_GPU_OBJECTS>)
 add_library(faltung_static STATIC ${objects})
 add_library(faltung_shared SHARED ${objects})
 add_library(faltung::faltung ALIAS faltung_static)

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <memory>
+#include <optional>
 
 #include "commands/commands.hpp"
 #include "harness/expectation.hpp"
@@ -61,7 +62,9 @@ std::vector<Measured> measure(const Workload& workload, const std::vector<Plan>&
     sequence.push_back(&runners[i]);
     const Expectation expected(stage.layer.problem, stage.calls[0], budget,
                                bench.settings.options.threads);
-    layers.push_back({runners[i].label, expected.judge(runners[i].calls[0]), {}});
+    const auto check =
+        bench.settings.on_cpu() ? runners[i].calls[0] : cli::bind(plans[i], stage.calls[0]);
+    layers.push_back({runners[i].label, expected.judge(check), {}});
   }
   for (int round = 1; round <= bench.effort.rounds; ++round) {
     progress.show(
@@ -85,18 +88,20 @@ struct Speed {
     least_seconds += layer.least_seconds * count;
   }
 
-  Record record(const Limits& limits) const {
-    return {{"ms", time.best * 1e3},
-            {"gflops", flops / time.best / 1e9},
-            {"share_of_peak", flops / time.best / limits.flops_per_second},
-            {"share_of_limit", least_seconds / time.best},
-            {"spread", time.spread()}};
+  Record record(const std::optional<Limits>& limits) const {
+    Record fields{{"ms", time.best * 1e3}, {"gflops", flops / time.best / 1e9}};
+    if (limits) {
+      append(fields, {{"share_of_peak", flops / time.best / limits->flops_per_second},
+                      {"share_of_limit", least_seconds / time.best}});
+    }
+    fields.emplace_back("spread", time.spread());
+    return fields;
   }
 };
 
 // Returns whether every layer was right.
 bool bench_workload(const Workload& workload, const std::vector<Plan>& plans, const Bench& bench,
-                    const Limits& limits, Records& report) {
+                    const std::optional<Limits>& limits, Records& report) {
   const StealMeter steal;
   const std::vector<Measured> measured = measure(workload, plans, bench);
   Records rows;
@@ -106,16 +111,16 @@ bool bench_workload(const Workload& workload, const std::vector<Plan>& plans, co
     const Layer& layer = workload.layers[i];
     const Verdict& verdict = measured[i].verdict;
     const double flops = 2 * multiply_adds(layer.problem);
-    const double computing = flops / limits.flops_per_second;
-    const double moving = compulsory_bytes(layer.problem) / limits.bytes_per_second;
+    const double computing = limits ? flops / limits->flops_per_second : 0;
+    const double moving = limits ? compulsory_bytes(layer.problem) / limits->bytes_per_second : 0;
     const Speed speed{measured[i].time, flops, std::max(computing, moving)};
     total.add(speed, layer.repeats);
     passed = passed && verdict.passed();
 
     Record& row = rows.emplace_back(layer_record(layer));
     append(row, speed.record(limits));
-    append(row, {{"limit", computing >= moving ? "compute" : "memory"},
-                 {"algorithm", std::string(detail::name_of(plans[i].algorithm()))},
+    if (limits) row.emplace_back("limit", computing >= moving ? "compute" : "memory");
+    append(row, {{"algorithm", std::string(detail::name_of(plans[i].algorithm()))},
                  {"solver", measured[i].solver},
                  {"error", verdict.error},
                  {"check", verdict.passed() ? "ok" : "FAILED"}});
@@ -143,12 +148,13 @@ int run_bench(const Bench& bench) {
     plans.push_back(plan_layers(workload, settings.options));
   }
 
-  const Limits limits = measure_limits(settings.isa(), settings.threads());
+  std::optional<Limits> limits;  // known only of the CPU
+  if (settings.on_cpu()) limits = measure_limits(settings.isa(), settings.threads());
   const std::string layout(detail::name_of(settings.defaults.layout));
-  if (!settings.json) {
-    fmt::print("{}, {}\nLimits: {:.0f} GFLOP/s in f32, {:.0f} GB/s from memory\n",
-               settings.heading(), layout, limits.flops_per_second / 1e9,
-               limits.bytes_per_second / 1e9);
+  if (!settings.json) fmt::print("{}, {}\n", settings.heading(), layout);
+  if (!settings.json && limits) {
+    fmt::print("Limits: {:.0f} GFLOP/s in f32, {:.0f} GB/s from memory\n",
+               limits->flops_per_second / 1e9, limits->bytes_per_second / 1e9);
   }
   Records results;
   bool passed = true;
@@ -157,11 +163,12 @@ int run_bench(const Bench& bench) {
   }
   if (settings.json) {
     Record report = settings.record();
-    append(report, {{"layout", layout},
-                    {"peak_gflops", limits.flops_per_second / 1e9},
-                    {"memory_gb_per_s", limits.bytes_per_second / 1e9},
-                    {"passed", passed},
-                    {"workloads", results}});
+    report.emplace_back("layout", layout);
+    if (limits) {
+      append(report, {{"peak_gflops", limits->flops_per_second / 1e9},
+                      {"memory_gb_per_s", limits->bytes_per_second / 1e9}});
+    }
+    append(report, {{"passed", passed}, {"workloads", results}});
     print_json(report);
   }
   return passed ? 0 : kFailedCheck;

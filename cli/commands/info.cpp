@@ -5,6 +5,7 @@
 #include <memory>
 
 #include "commands/commands.hpp"
+#include "gpu/runtime/driver.hpp"
 #include "io/report.hpp"
 #include "io/text.hpp"
 #include "io/workload.hpp"
@@ -28,7 +29,31 @@ Records named(const std::vector<std::string_view>& names) {
   return records;
 }
 
+struct Gpus {
+  Records found;
+  std::vector<std::string> lines;  // for each GPU, and each back end that has none
+};
+
+Gpus find_gpus() {
+  Gpus gpus;
+  for (const Device device : {Device::cuda, Device::hip}) {
+    const detail::gpu::Driver* const driver = detail::gpu::find_driver(device);
+    if (driver == nullptr) continue;
+    try {
+      for (const std::string& name : driver->list()) {
+        gpus.found.push_back({{"device", std::string(name_of(device))}, {"name", name}});
+        gpus.lines.push_back(fmt::format("{}: {}", name_of(device), name));
+      }
+    } catch (const Error& error) {
+      gpus.lines.push_back(fmt::format("none: {}", error.what()));
+    }
+  }
+  if (gpus.lines.empty()) gpus.lines.emplace_back("none: this build has no GPU back end");
+  return gpus;
+}
+
 int run_info(bool json) {
+  const Gpus gpus = find_gpus();
   const detail::Machine& machine = detail::machine();
   const detail::Target& target = machine.target;
   if (json) {
@@ -41,7 +66,7 @@ int run_info(bool json) {
                 {"l1_bytes", target.l1_bytes},
                 {"l2_bytes", target.l2_bytes},
                 {"l3_bytes", target.l3_bytes},
-                {"gpus", Records{}},
+                {"gpus", gpus.found},
                 {"solvers", named(solver_names())},
                 {"workloads", named(builtin_workloads())}});
     return 0;
@@ -59,7 +84,7 @@ int run_info(bool json) {
                                               : "portable: the system refuses executable memory");
   line("caches", fmt::format("L1 {} KiB and L2 {} KiB a core, L3 {} KiB", target.l1_bytes >> 10,
                              target.l2_bytes >> 10, target.l3_bytes >> 10));
-  line("GPUs", "none: this build has no GPU back end");
+  for (const std::string& gpu : gpus.lines) line("GPUs", gpu);
   line("solvers", join(solver_names(), ", "));
   line("workloads", join(builtin_workloads(), ", "));
   return 0;

@@ -1,11 +1,21 @@
 #include "harness/call.hpp"
 
 #include "core/element.hpp"
+#include "gpu/runtime/mirror.hpp"
 #include "io/tensor.hpp"
+#include "planner/plan_state.hpp"
 
 namespace faltung::cli {
+namespace {
 
-std::function<void()> bind(const Plan& plan, const Call& call) {
+using detail::gpu::Mirror;
+
+Device device_of(const Plan& plan) {
+  return detail::state_of(plan).options.device;
+}
+
+// For tensors that lie on the plan's device.
+std::function<void()> bind_in_place(const Plan& plan, const Call& call) {
   if (plan.problem().pass == Pass::grad_weight) {
     return [plan, call] { plan.run(call.input, call.grad_y, call.output, call.grad_bias); };
   }
@@ -13,6 +23,32 @@ std::function<void()> bind(const Plan& plan, const Call& call) {
   plan.prepare(weights);
   return [plan, call, weights] {
     plan.run(call.input, weights, call.output, {.residual = call.residual});
+  };
+}
+
+Call mirrored(const Call& call, Mirror& mirror) {
+  return {mirror.input(call.input),     mirror.input(call.grad_y),   mirror.input(call.taps),
+          mirror.extras(call.extras),   mirror.input(call.residual), mirror.output(call.output),
+          mirror.output(call.grad_bias)};
+}
+
+}  // namespace
+
+std::function<void()> bind(const Plan& plan, const Call& call) {
+  if (device_of(plan) == Device::cpu) return bind_in_place(plan, call);
+  return [plan, call] {
+    Mirror mirror(device_of(plan));
+    bind_in_place(plan, mirrored(call, mirror))();
+    mirror.fetch();
+  };
+}
+
+std::function<void()> bind_for_timing(const Plan& plan, const Call& call) {
+  if (device_of(plan) == Device::cpu) return bind_in_place(plan, call);
+  const auto mirror = std::make_shared<Mirror>(device_of(plan));
+  return [mirror, run = bind_in_place(plan, mirrored(call, *mirror))] {
+    run();
+    mirror->wait();
   };
 }
 

@@ -21,8 +21,12 @@ struct Call {
 // The type of what the pass writes.
 DType result_type(const Problem& problem);
 
-// Packs the weights now, and returns what runs the call. The tensors must outlive that.
+// Packs the weights now, and returns what runs the call. The tensors must outlive that. For a
+// GPU, each run copies them there and the results back.
 std::function<void()> bind(const Plan& plan, const Call& call);
+
+// The same, but a GPU gets its copies now and keeps the results.
+std::function<void()> bind_for_timing(const Plan& plan, const Call& call);
 
 // The type that the programs give a bias or its gradient.
 DType bias_type(const Problem& problem);

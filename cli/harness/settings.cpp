@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include "core/element.hpp"
+#include "gpu/runtime/driver.hpp"
 #include "io/text.hpp"
 #include "runtime/machine.hpp"
 
@@ -68,15 +69,19 @@ std::string Settings::types() const {
 }
 
 std::string Settings::heading() const {
-  return fmt::format("{}, {}, {} thread{}; {}, {}, algorithm {}, {} math",
-                     printable(detail::machine().processor), name_of(isa()), threads(),
-                     threads() == 1 ? "" : "s", name_of(defaults.pass), types(),
-                     name_of(options.algorithm), name_of(options.math));
+  const std::string machine =
+      on_cpu() ? fmt::format("{}, {}, {} thread{}", detail::machine().processor, name_of(isa()),
+                             threads(), threads() == 1 ? "" : "s")
+               : detail::gpu::driver_for(options.device).list().front();
+  return fmt::format("{}; {}, {}, algorithm {}, {} math", printable(machine),
+                     name_of(defaults.pass), types(), name_of(options.algorithm),
+                     name_of(options.math));
 }
 
 Record Settings::record() const {
   return {{"version", FALTUNG_VERSION},
           {"processor", detail::machine().processor},
+          {"device", std::string(name_of(options.device))},
           {"isa", std::string(name_of(isa()))},
           {"threads", Index{threads()}},
           {"pass", std::string(name_of(defaults.pass))},

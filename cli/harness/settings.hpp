@@ -19,6 +19,7 @@ struct Settings {
   void declare(Command& command);
   void declare_layout(Command& command);  // apart, because the benchmarks take several
 
+  bool on_cpu() const { return options.device == Device::cpu; }
   int threads() const;
   Isa isa() const;
   std::string types() const;  // as --dtype takes them

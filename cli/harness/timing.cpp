@@ -31,7 +31,7 @@ double median(std::vector<double> values) {
 
 Runner make_runner(const Plan& plan, const Stage& stage) {
   Runner runner{detail::label(plan), {}};
-  for (const Call& call : stage.calls) runner.calls.push_back(cli::bind(plan, call));
+  for (const Call& call : stage.calls) runner.calls.push_back(bind_for_timing(plan, call));
   return runner;
 }
 

@@ -4,6 +4,9 @@
 #include <array>
 
 #include "core/require.hpp"
+#include "gpu/solvers/describe.hpp"
+#include "gpu/solvers/moves.hpp"
+#include "gpu/solvers/solvers.hpp"
 
 namespace faltung::detail::gpu {
 
@@ -16,6 +19,12 @@ namespace {
 const Driver*& substitute_for(Device device) {
   static std::array<const Driver*, 3> substitutes{};
   return substitutes.at(static_cast<std::size_t>(device));
+}
+
+template <auto kOffer>
+Offer within_limits(const Conv& conv, const Context& context) {
+  if (const auto reason = beyond_limits(conv)) return Offer::refuse(*reason);
+  return kOffer(conv, context);
 }
 
 }  // namespace
@@ -47,8 +56,21 @@ void substitute_driver(Device device, const Driver* driver) {
 }
 
 const Services& services() {
-  static const Services none{};
-  return none;
+#ifdef FALTUNG_GPU
+  static constexpr std::array kSolvers{
+      Solver{"implicit", Algorithm::direct, within_limits<offer_implicit_forward>},
+      Solver{"implicit_grad_weight", Algorithm::direct, within_limits<offer_implicit_gradient>},
+      Solver{"depthwise", Algorithm::depthwise, within_limits<offer_depthwise>},
+      Solver{"planar", Algorithm::planar, within_limits<offer_planar>},
+      Solver{"im2col", Algorithm::im2col, within_limits<offer_im2col>},
+      Solver{"col2im", Algorithm::im2col, within_limits<offer_col2im>},
+      Solver{"gather", Algorithm::direct, within_limits<offer_gather>},
+  };
+  static constexpr Services kServices{kSolvers, im2col, col2im, pack_weights, convert};
+#else
+  static constexpr Services kServices{};
+#endif
+  return kServices;
 }
 
 }  // namespace faltung::detail::gpu

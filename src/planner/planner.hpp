@@ -12,6 +12,7 @@ namespace faltung::detail {
 
 // The one list. A solver named here is dispatched, tested and benchmarked.
 std::span<const Solver> solvers();
+std::span<const Solver> gpu_solvers();
 
 struct Bid {
   const Solver* solver;

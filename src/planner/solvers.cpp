@@ -2,6 +2,7 @@
 
 #include "cpu/code.hpp"
 #include "cpu/solvers/solvers.hpp"
+#include "gpu/backend.hpp"
 #include "planner/planner.hpp"
 #include "reference/solver.hpp"
 
@@ -24,6 +25,17 @@ std::span<const Solver> solvers() {
       kWinogradGradWeight,
       kReference,
   };
+  return list;
+}
+
+// The phases only rewrite a problem, so they serve every device.
+std::span<const Solver> gpu_solvers() {
+  static const std::vector<Solver> list = [] {
+    const std::span<const Solver> own = gpu::services().solvers;
+    std::vector<Solver> all(own.begin(), own.end());
+    all.push_back(kPhases);
+    return all;
+  }();
   return list;
 }
 

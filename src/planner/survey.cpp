@@ -1,7 +1,7 @@
 #include "planner/survey.hpp"
 
 #include "core/require.hpp"
-#include "gpu/backend.hpp"
+#include "gpu/runtime/driver.hpp"
 #include "runtime/float_mode.hpp"
 #include "runtime/machine.hpp"
 #include "runtime/pool.hpp"
@@ -82,7 +82,7 @@ std::vector<Bid> survey(const Problem& problem, const Options& options,
   // first, which would otherwise drop the batch strides that a solver may keep.
   Conv costed = lower(problem);
   if (options.math == Math::strict || problem.batch == 0) costed.batch = 1;
-  if (options.device != Device::cpu) list = gpu::services().solvers;
+  if (options.device != Device::cpu) list = gpu_solvers();
   return ask(costed, options, list, 0);
 }
 

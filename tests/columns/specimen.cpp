@@ -3,6 +3,7 @@
 #include "core/element.hpp"
 #include "core/message.hpp"
 #include "core/names.hpp"
+#include "gpu/runtime/mirror.hpp"
 #include "support/random_problem.hpp"
 #include "support/solver_test.hpp"
 #include "support/strides.hpp"
@@ -10,8 +11,11 @@
 namespace faltung::test {
 namespace {
 
-Elements written(Tensor& result, detail::FunctionRef<void()> call) {
-  call();
+Elements written(const Tensor& input, Tensor& result, const Options& options,
+                 detail::FunctionRef<void(const ConstView& from, const View& to)> call) {
+  detail::gpu::Mirror mirror(options.device);
+  call(mirror.input(input.view()), mirror.output(result.view()));
+  mirror.fetch();
   EXPECT_TRUE(result.marks_intact());
   return result.elements();
 }
@@ -91,7 +95,9 @@ Elements Specimen::unfold(const Elements& x, const Options& options) const {
   input.freeze();
   Tensor matrix(matrix_shape(), {matrix_type}, Layout::channels_first, site);
   matrix.poison();
-  return written(matrix, [&] { im2col(input.view(), matrix.view(), columns, options); });
+  return written(input, matrix, options, [&](const ConstView& from, const View& to) {
+    im2col(from, to, columns, options);
+  });
 }
 
 Elements Specimen::fold(const Elements& matrix, const Elements& start,
@@ -103,7 +109,9 @@ Elements Specimen::fold(const Elements& matrix, const Elements& start,
   x.poison();
   if (!start.empty()) x.assign(start);
   const Store store = start.empty() ? Store::overwrite : Store::accumulate;
-  return written(x, [&] { col2im(input.view(), x.view(), columns, store, options); });
+  return written(input, x, options, [&](const ConstView& from, const View& to) {
+    col2im(from, to, columns, store, options);
+  });
 }
 
 Elements Specimen::pack(const Elements& w, const Dims& strides, const Options& options) const {
@@ -113,8 +121,9 @@ Elements Specimen::pack(const Elements& w, const Dims& strides, const Options& o
   Tensor matrix(packed_shape(problem.w_shape(), columns.format), {matrix_type},
                 Layout::channels_first, site);
   matrix.poison();
-  return written(matrix,
-                 [&] { pack_weights(weights.view(), matrix.view(), columns.format, options); });
+  return written(weights, matrix, options, [&](const ConstView& from, const View& to) {
+    pack_weights(from, to, columns.format, options);
+  });
 }
 
 std::vector<Specimen> small_specimens(ColumnOrder order, Index count) {

@@ -6,6 +6,7 @@
 
 #include "core/index.hpp"
 #include "core/message.hpp"
+#include "planner/plan_state.hpp"
 #include "support/kinds.hpp"
 
 namespace faltung::test {
@@ -105,16 +106,19 @@ Trial::Trial(const Problem& problem, const Values& values, const Handover& hando
 
 Elements Trial::run(const Plan& plan) {
   static thread_local Loan loan;
-  const std::span<std::byte> workspace =
-      loan.take(handover_.lends_memory ? plan.workspace_bytes() : 0, handover_.site.placement);
+  Mirror mirror(detail::state_of(plan).options.device);
+  const std::span<std::byte> workspace = mirror.lend(
+      loan.take(handover_.lends_memory ? plan.workspace_bytes() : 0, handover_.site.placement));
   output_->poison();
   if (problem_.pass == Pass::grad_weight) {
     if (bias_) bias_->poison();
-    plan.run(input_->view(), weights_->view(), output_->view(), view_of(bias_),
+    plan.run(mirror.input(input_->view()), mirror.input(weights_->view()),
+             mirror.output(output_->view()), mirror.output(view_of(bias_)),
              {.workspace = workspace});
   } else {
-    run_convolution(plan, workspace);
+    run_convolution(plan, workspace, mirror);
   }
+  mirror.fetch();
 
   EXPECT_TRUE(output_->marks_intact()) << "wrote outside the elements of the output";
   Elements result = output_->elements();
@@ -126,19 +130,21 @@ Elements Trial::run(const Plan& plan) {
   return result;
 }
 
-void Trial::run_convolution(const Plan& plan, std::span<std::byte> workspace) {
+void Trial::run_convolution(const Plan& plan, std::span<std::byte> workspace, Mirror& mirror) {
   static thread_local Loan loan;
-  const Weights weights = Weights::borrow(
-      weights_->view(),
-      {view_of(bias_), view_of(scale_), view_of(zero_point_), handover_.weight_order});
+  const Weights weights =
+      Weights::borrow(mirror.input(weights_->view()),
+                      mirror.extras({view_of(bias_), view_of(scale_), view_of(zero_point_),
+                                     handover_.weight_order}));
   if (handover_.lends_memory && handover_.constant_weights) {
-    plan.prepare(weights, loan.take(plan.packed_bytes(), handover_.site.placement));
+    plan.prepare(weights, mirror.lend(loan.take(plan.packed_bytes(), handover_.site.placement)));
   }
 
   const bool in_place = handover_.in_place && problem_.residual == result_of(problem_).strides;
   if (in_place) output_->assign(values_.residual);
-  plan.run(input_->view(), weights, output_->view(),
-           {.residual = view_of(in_place ? output_ : residual_), .workspace = workspace});
+  plan.run(
+      mirror.input(input_->view()), weights, mirror.output(output_->view()),
+      {.residual = mirror.input(view_of(in_place ? output_ : residual_)), .workspace = workspace});
 }
 
 Elements reference_result(Problem problem, const Values& values) {

@@ -4,6 +4,7 @@
 #include <string>
 
 #include "faltung/plan.hpp"
+#include "gpu/runtime/mirror.hpp"
 #include "support/strides.hpp"
 #include "support/values.hpp"
 
@@ -35,11 +36,13 @@ class Trial {
   const Values& values() const { return values_; }
 
   // The result; in grad_weight, that of the weights and then that of any bias. Fails the test if
-  // anything else was written.
+  // anything else was written. For a GPU the tensors are copied there and back.
   Elements run(const Plan& plan);
 
  private:
-  void run_convolution(const Plan& plan, std::span<std::byte> workspace);
+  using Mirror = detail::gpu::Mirror;
+
+  void run_convolution(const Plan& plan, std::span<std::byte> workspace, Mirror& mirror);
 
   Problem problem_;
   Handover handover_;

@@ -16,6 +16,7 @@ struct Chip {
   int processors = 1;           // multiprocessors, or compute units
   int shared_bytes = 64 << 10;  // the most that one block may ask for
   MatrixUnit matrix_unit = MatrixUnit::none;
+  Index chunk_bytes = 32 << 20;  // of columns or rewritten input, so that they stay in L2
 };
 
 // Blocks `first_block` and up of a grid with one dimension.

@@ -1,0 +1,79 @@
+// Adjoints as gathers: a thread owns elements of x and visits all that read them, in a fixed order.
+// So they need no atomics, and give the same bits on every run.
+#pragma once
+
+#include "gpu/kernels/epilogue.hpp"
+#include "gpu/kernels/unfold.hpp"
+
+namespace faltung::detail::gpu {
+
+// col2im, with an epilogue.
+template <class Sum>
+struct Fold {
+  using Spec = FoldSpec;
+  static constexpr int kMostThreads = kThreads;
+  static constexpr int kResident = sizeof(Sum) == 4 ? 3 : 1;
+
+  static FALTUNG_DEVICE void run(const Spec& spec, Index block, std::byte* /*shared*/) {
+    const Index number = block * kThreads + thread_index();
+    if (number >= spec.threads.count) return;
+    const MatrixIndex index = read_digits(spec.threads, number);
+    Pixel cell = pixel_at(spec.inputs, index.position);
+    cell.sample = index.sample;
+    const int channel = static_cast<int>(index.channel) * kRun;
+    const int count = spec.channels - channel;
+    const int last_tap = count_taps(spec.windows) - 1;
+
+    Vec<Sum, kRun> total{};
+    Vec<Sum, kRun> running{};
+    int terms = 0;
+    for_each_reader(spec.windows, cell, [&](const Pixel& output, int tap) {
+      const Index row = Index{output.at[0]} * spec.windows.axes[1].output + output.at[1];
+      const Index position = row * spec.windows.axes[2].output + output.at[2] - spec.first_position;
+      if (position < 0 || position >= spec.positions) return;
+      const Index offset = cell.sample * spec.matrix.batch + position * spec.matrix.space[2] +
+                           (spec.flip ? last_tap - tap : tap) * spec.matrix.space[1];
+      const auto values = load_run<Sum, kRun>(spec.matrix, ChannelRun{offset, channel, count});
+      FALTUNG_UNROLL for (int i = 0; i < kRun; ++i) running[i] += values[i];
+      if (++terms < kSettleTerms) return;
+      terms = 0;
+      FALTUNG_UNROLL for (int i = 0; i < kRun; ++i) settle(total[i], running[i]);
+    });
+    FALTUNG_UNROLL for (int i = 0; i < kRun; ++i) total[i] += running[i];
+    finish_run(spec.finish, spot_of(spec.finish, cell), {0, spec.first_channel + channel, count},
+               total);
+  }
+};
+
+// The input gradient with no matrix between.
+template <class Sum>
+struct Gather {
+  using Spec = GatherSpec;
+  static constexpr int kMostThreads = kThreads;
+  static constexpr int kResident = 2;
+
+  static FALTUNG_DEVICE void run(const Spec& spec, Index block, std::byte* /*shared*/) {
+    Index number = block * kThreads + thread_index();
+    if (number >= spec.count) return;
+    const Pixel cell = pixel_at(spec.inputs, take_digit(number, spec.pixels));
+    const auto channel = static_cast<int>(number);
+    const int first_out = quotient(channel, spec.group_in) * spec.group_out;
+
+    Sum total = 0;
+    Sum running = 0;
+    for_each_reader(spec.windows, cell, [&](const Pixel& output, int tap) {
+      const Index offset = offset_of(spec.y, output);
+      const Sum* const weights =
+          reinterpret_cast<const Sum*>(spec.weights) + (number * spec.taps + tap) * spec.group_out;
+      FALTUNG_ROLLED for (int k = 0; k < spec.group_out; ++k) {
+        const ChannelRun one{offset, first_out + k, 1};
+        running += load_factors<Sum, 1>(spec.y, one, spec.factors, 0)[0] * weights[k];
+        settle(total, running);
+      }
+    });
+    finish_run(spec.finish, spot_of(spec.finish, cell), {0, channel, 1},
+               Vec<Sum, 1>{{total + running}});
+  }
+};
+
+}  // namespace faltung::detail::gpu

@@ -1,0 +1,160 @@
+// A block computes a tile of outputs for several planes and kOut output channels of each.
+#pragma once
+
+#include "gpu/kernels/epilogue.hpp"
+#include "gpu/kernels/planes.hpp"
+
+namespace faltung::detail::gpu {
+
+template <class Sum, int kOut>
+class StencilForward {
+ public:
+  using Spec = StencilForwardSpec;
+  static constexpr int kMostThreads = kThreads;
+  static constexpr int kResident = sizeof(Sum) == 8 || kOut > 1 ? 1 : 2;
+
+  static FALTUNG_DEVICE void run(const Spec& forward, Index block, std::byte* shared) {
+    const StencilSpec& spec = forward.stencil;
+    const AxisSpec(&axes)[kAxes] = spec.windows.axes;
+    Task task;
+    task.first_out = take_int(block, spec.out_blocks) * kOut;
+    task.first_group =
+        take_int(block, spec.group_blocks) * (spec.spans_groups ? spec.planes.count : 1);
+    task.columns = take_outputs(block, spec.columns, axes[2]);
+    task.rows = take_outputs(block, spec.rows, axes[1]);
+    task.slice = take_int(block, spec.windows.outputs.sizes[0]);
+    task.sample = block;
+    if (task.rows.count == 0 || task.columns.count == 0) return;
+
+    auto* const planes = reinterpret_cast<Sum*>(shared);
+    const Seat seat = seat_of_thread(spec);
+    Strip<Sum, kOut> strip;
+    FALTUNG_ROLLED for (int round = 0; round < spec.rounds; ++round) {
+      FALTUNG_ROLLED for (int slice = 0; slice < value_of(axes[0].kernel); ++slice) {
+        FALTUNG_ROLLED for (int i = 0; i < spec.rows.pieces; ++i) {
+          FALTUNG_ROLLED for (int j = 0; j < spec.columns.pieces; ++j) {
+            const Step step{round, slice, piece_at(spec.rows, axes[1], i),
+                            piece_at(spec.columns, axes[2], j)};
+            add_piece(spec, task, step, seat, planes, strip);
+          }
+        }
+      }
+    }
+
+    // The sums take the planes' place, so that the stores can follow the result's layout.
+    const Sums sums(spec, planes);
+    if (seat.rest < spec.planes.count) {
+      FALTUNG_UNROLL for (int k = 0; k < kOut; ++k) {
+        *reinterpret_cast<Vec<Sum, kStrip>*>(sums.at(k, seat.rest, seat.row, seat.strip * kStrip)) =
+            strip.sums(k);
+      }
+    }
+    barrier();
+    finish(forward, task, sums);
+  }
+
+ private:
+  struct Task {
+    Index sample;
+    int slice;
+    Stride rows;
+    Stride columns;
+    int first_group;
+    int first_out;
+  };
+
+  struct Step {
+    int round;
+    int slice;
+    Piece rows;
+    Piece columns;
+  };
+
+  struct Sums {
+    FALTUNG_DEVICE Sums(const StencilSpec& spec, Sum* memory)
+        : data(memory),
+          pitch(spec.columns.tile + kQuad),
+          plane_pitch(pitch * spec.rows.tile),
+          planes(spec.planes.count) {}
+
+    FALTUNG_DEVICE Sum* at(int k, int plane, int row, int column) const {
+      return data + (k * planes + plane) * plane_pitch + row * pitch + column;
+    }
+
+    Sum* data;
+    int pitch;
+    int plane_pitch;
+    int planes;
+  };
+
+  static FALTUNG_DEVICE void add_piece(const StencilSpec& spec, const Task& task, const Step& step,
+                                       const Seat& seat, Sum* planes, Strip<Sum, kOut>& strip) {
+    if (step.rows.count <= 0 || step.columns.count <= 0) return;
+    const AxisSpec(&axes)[kAxes] = spec.windows.axes;
+    const Box box{task.sample, slice_of(axes[0], task.slice, step.slice),
+                  cells_of(spec.rows, axes[1], task.rows, step.rows),
+                  cells_of(spec.columns, axes[2], task.columns, step.columns),
+                  channels_of(spec, task.first_group, step.round)};
+    PlaneLoader<Sum>(spec.x, spec.windows, spec.factors, spec.planes, box).load(planes);
+    barrier();
+
+    const int column = seat.strip * kStrip;
+    if (seat.rest < box.channels.count && seat.row < task.rows.count &&
+        column < task.columns.count) {
+      const Sum* line =
+          planes + seat.rest * spec.planes.plane_pitch + seat.row * spec.planes.pitch + column;
+      const Sum* const first = reinterpret_cast<const Sum*>(spec.weights) +
+                               weights_of_plane(spec, task.first_group, step.round, seat.rest) +
+                               weights_of_piece(spec.layout, step.slice, step.rows, step.columns);
+      const Sum* weights[kOut];
+      FALTUNG_UNROLL for (int k = 0; k < kOut; ++k) {
+        // Channels beyond the last repeat it; their sums are never stored.
+        weights[k] = first + lesser(task.first_out + k, spec.group_out - 1) * spec.layout.out;
+      }
+      FALTUNG_ROLLED for (int row = 0; row < step.rows.count; ++row) {
+        strip.slide(line, weights, step.columns.count);
+        line += spec.planes.pitch;
+        FALTUNG_UNROLL for (int k = 0; k < kOut; ++k) weights[k] += spec.layout.row;
+      }
+    }
+    barrier();
+  }
+
+  static FALTUNG_DEVICE void finish(const Spec& forward, const Task& task, const Sums& sums) {
+    const StencilSpec& spec = forward.stencil;
+    const int groups = spec.spans_groups ? lesser(sums.planes, spec.groups - task.first_group) : 1;
+    const int outs = lesser(kOut, spec.group_out - task.first_out);
+    const bool in_runs = spec.spans_groups && sums.planes >= kPlanesForRuns;
+    const int items =
+        (in_runs ? (groups + kRun - 1) / kRun : groups) * spec.rows.tile * spec.columns.tile;
+    FALTUNG_ROLLED for (int item = thread_index(); item < items; item += thread_count()) {
+      int number = item;
+      const int column = take_digit(number, forward.tile_columns);
+      const int row = take_digit(number, spec.thread_rows);
+      if (row >= task.rows.count || column >= task.columns.count) continue;
+      const Spot spot =
+          spot_of(forward.finish, {task.sample,
+                                   {task.slice, task.rows.first + row * task.rows.step,
+                                    task.columns.first + column * task.columns.step}});
+      const int plane = in_runs ? number * kRun : number;
+      FALTUNG_ROLLED for (int k = 0; k < outs; ++k) {
+        const ChannelRun run{0, (task.first_group + plane) * spec.group_out + task.first_out + k,
+                             groups - plane, spec.group_out};
+        const Sum* const first = sums.at(k, plane, row, column);
+        if (in_runs) {
+          Vec<Sum, kRun> values;
+          FALTUNG_UNROLL for (int i = 0; i < kRun; ++i) {
+            values[i] = run.has(i) ? first[i * sums.plane_pitch] : 0;
+          }
+          finish_run(forward.finish, spot, run, values);
+        } else {
+          const int terms = spec.spans_groups ? 1 : sums.planes;
+          finish_run(forward.finish, spot, run,
+                     Vec<Sum, 1>{{sum_of(first, terms, sums.plane_pitch)}});
+        }
+      }
+    }
+  }
+};
+
+}  // namespace faltung::detail::gpu

@@ -1,0 +1,18 @@
+#include "gpu/kernels/stencil_forward.hpp"
+#include "gpu/kernels/stencil_gradient.hpp"
+
+namespace faltung::detail::gpu {
+
+const void* FALTUNG_VENDOR::find_stencil(Kernel kernel) {
+  switch (kernel) {
+    case Kernel::stencil_f32: return entry<StencilForward<float, 1>>();
+    case Kernel::stencil_f32_four: return entry<StencilForward<float, 4>>();
+    case Kernel::stencil_f64: return entry<StencilForward<double, 1>>();
+    case Kernel::stencil_s32: return entry<StencilForward<Whole, 1>>();
+    case Kernel::stencil_gradient_f32: return entry<StencilGradient<float>>();
+    case Kernel::stencil_gradient_f64: return entry<StencilGradient<double>>();
+    default: return nullptr;
+  }
+}
+
+}  // namespace faltung::detail::gpu

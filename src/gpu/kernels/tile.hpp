@@ -1,0 +1,52 @@
+// The operands of one step of a product, in shared memory.
+#pragma once
+
+#include "gpu/kernels/arithmetic.hpp"
+#include "gpu/specs/gemm.hpp"
+
+namespace faltung::detail::gpu {
+
+// A matrix of 16-byte chunks. Each row permutes its chunks, so that eight chunks lie in different
+// banks whether they share a row or a column.
+template <int kRowCount, int kChunkCount>
+struct Tile {
+  static constexpr int kRows = kRowCount;
+  static constexpr int kChunks = kChunkCount;
+  static_assert(kChunks % 8 == 0);
+
+  std::byte* data;
+
+  FALTUNG_DEVICE std::byte* at(int row, int chunk) const {
+    return data + (row * kChunks + (chunk ^ (row & 7))) * kChunkBytes;
+  }
+};
+
+// Entry kIndex of kGemms as types and constants.
+template <std::size_t kIndex>
+struct GemmShape {
+  static constexpr MatrixUnit kUnit = kGemms[kIndex].unit;
+  static constexpr DType kElement = kGemms[kIndex].element;
+  static constexpr int kM = kGemms[kIndex].m;
+  static constexpr int kN = kGemms[kIndex].n;
+  static constexpr int kStep = kGemms[kIndex].step();
+  static constexpr int kMostThreads = kGemms[kIndex].threads;
+  static constexpr int kStages = kGemms[kIndex].stages;
+  static constexpr int kResident = kGemms[kIndex].resident;
+  static constexpr int kElementBytes = kStepBytes / kStep;
+  static constexpr int kChunkElements = kChunkBytes / kElementBytes;
+
+  // Chunks always hold channels. So the sum runs along a tile's rows, or else down its columns.
+  static constexpr bool kTransposed = kGemms[kIndex].over == Over::pixels;
+
+  template <int kWidth>
+  using TileOf = std::conditional_t<kTransposed, Tile<kStep, kWidth / kChunkElements>,
+                                    Tile<kWidth, kStepBytes / kChunkBytes>>;
+  using TileA = TileOf<kM>;
+  using TileB = TileOf<kN>;
+
+  using Sum = std::conditional_t<kElement == DType::f64, double,
+                                 std::conditional_t<kElement == DType::s32, Whole, float>>;
+  using Stored = std::conditional_t<kElementBytes == 2, std::uint16_t, BitsFor<Sum>>;
+};
+
+}  // namespace faltung::detail::gpu

@@ -1,0 +1,131 @@
+// im2col in every order. An element's read is the sum of two Reaches, one for its place in a line
+// of the matrix and one for the line. A thread keeps those of its run, and visits several lines.
+#pragma once
+
+#include "gpu/kernels/windows.hpp"
+#include "gpu/specs/moves.hpp"
+
+namespace faltung::detail::gpu {
+
+struct MatrixIndex {
+  Index sample = 0;
+  Index channel = 0;
+  Index tap = -1;       // negative unless a digit gives it
+  Index position = -1;  // likewise
+  Index offset = 0;     // in the matrix
+};
+
+FALTUNG_DEVICE MatrixIndex read_digits(const MatrixSide& side, Index number) {
+  MatrixIndex index;
+  FALTUNG_UNROLL for (const MatrixDigit& digit : side.digits) {
+    const Index value = take_digit(number, digit.size);
+    index.offset += value * digit.stride;
+    index.sample += digit.role == Role::sample ? value : 0;
+    index.channel += digit.role == Role::channel ? value : 0;
+    index.channel += digit.role == Role::channel_block ? 4 * value : 0;
+    index.tap = digit.role == Role::tap ? value : index.tap;
+    index.position = digit.role == Role::position ? value : index.position;
+  }
+  return index;
+}
+
+template <class Bits>
+class Unfold {
+ public:
+  using Spec = UnfoldSpec;
+  static constexpr int kMostThreads = kThreads;
+  static constexpr int kResident = 2;
+
+  static FALTUNG_DEVICE void run(const Spec& spec, Index block, std::byte* shared) {
+    const int across = value_of(spec.across);
+    const int lines = quotient(kUnfoldRuns, spec.across);
+    const Index first_place = take_digit(block, spec.inner_blocks) * across * kRun;
+    const Index first_line = block * lines;
+
+    auto* const table = reinterpret_cast<Reach*>(shared);
+    auto* const starts = reinterpret_cast<Index*>(table + across * kRun + lines);
+    FALTUNG_ROLLED for (int i = thread_index(); i < across * kRun + lines; i += kThreads) {
+      const int line = i - across * kRun;
+      if (line < 0) {
+        table[i] = reach_of(spec, spec.inner, first_place + i, nullptr);
+      } else {
+        table[i] = reach_of(spec, spec.outer, first_line + line, &starts[line]);
+      }
+    }
+    barrier();
+
+    int line = thread_index();
+    const int place = take_digit(line, spec.across) * kRun;
+    const int count = count_below(first_place + place, kRun, spec.line);
+    if (count == 0) return;
+    Reach places[kRun];
+    FALTUNG_UNROLL for (int i = 0; i < kRun; ++i) places[i] = table[place + i];
+    const bool adjacent = are_adjacent(places);
+
+    const int end = count_below(first_line, lines, spec.outer.count);
+    FALTUNG_ROLLED for (; line < end; line += quotient(kThreads, spec.across)) {
+      const auto bits = read(spec, places, adjacent, table[across * kRun + line]);
+      store_bits(spec.matrix, ChannelRun{starts[line] + first_place + place, 0, count}, bits);
+    }
+  }
+
+ private:
+  static_assert((kLeastAcross * kRun) * sizeof(Reach) +
+                    kUnfoldRuns / kLeastAcross * (sizeof(Reach) + sizeof(Index)) <=
+                kUnfoldSharedBytes);
+
+  static FALTUNG_DEVICE Reach reach_of(const Spec& spec, const MatrixSide& side, Index number,
+                                       Index* matrix_offset) {
+    Reach reach{};
+    if (number >= side.count) return reach;
+    const MatrixIndex index = read_digits(side, number);
+    if (matrix_offset != nullptr) *matrix_offset = index.offset;
+    reach.count = 1;
+    reach.offset = index.sample * spec.x.batch + channel_offset(spec.x, index.channel);
+    if (index.position >= 0) {
+      const Pixel output = pixel_at(spec.windows.outputs, spec.first_position + index.position);
+      reach = reach + reach_of_pixel(spec.x, spec.windows, output);
+    }
+    if (const auto tap = static_cast<int>(index.tap); tap >= 0) {
+      const int mirrored = spec.flip ? count_taps(spec.windows) - 1 - tap : tap;
+      reach = reach + reach_of_tap(spec.x, spec.windows, mirrored);
+    }
+    return reach;
+  }
+
+  // Neighbouring channels of one cell.
+  static FALTUNG_DEVICE bool are_adjacent(const Reach (&places)[kRun]) {
+    bool adjacent = places[kRun - 1].count > 0;
+    FALTUNG_UNROLL for (int i = 1; i < kRun; ++i) {
+      adjacent &= places[i].offset == places[0].offset + i;
+      FALTUNG_UNROLL for (int a = 0; a < kAxes; ++a) adjacent &= places[i].at[a] == places[0].at[a];
+    }
+    return adjacent;
+  }
+
+  static FALTUNG_DEVICE Vec<Bits, kRun> read(const Spec& spec, const Reach (&places)[kRun],
+                                             bool adjacent, const Reach line) {
+    ScatteredRun run;
+    FALTUNG_UNROLL for (int i = 0; i < kRun; ++i) {
+      Reach cell = places[i] + line;
+      if (places[i].count > 0 && resolve(spec.x, spec.windows, cell)) run.mask |= 1U << i;
+      run.at[i] = cell.offset;
+    }
+    run.dense = adjacent && run.has(0);
+    Vec<Bits, kRun> bits = load_bits<Bits, kRun>(spec.x, run);
+    FALTUNG_UNROLL for (int i = 0; i < kRun; ++i) {
+      if (!run.has(i) && places[i].count > 0) bits[i] = static_cast<Bits>(spec.fill);
+    }
+    if constexpr (sizeof(Bits) == sizeof(float)) {
+      if (spec.matrix.type == spec.x.type) return bits;
+      with_type<float>(spec.matrix.type, [&](DType type) {
+        FALTUNG_UNROLL for (int i = 0; i < kRun; ++i) {
+          bits[i] = encode(__builtin_bit_cast(float, bits[i]), type);
+        }
+      });
+    }
+    return bits;
+  }
+};
+
+}  // namespace faltung::detail::gpu

@@ -1,0 +1,62 @@
+// How a depthwise or planar layer is dealt to blocks and threads.
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "gpu/runtime/driver.hpp"
+#include "gpu/solvers/routines.hpp"
+#include "gpu/specs/stencil.hpp"
+
+namespace faltung::detail::gpu {
+
+// For the last two axes.
+struct Extent {
+  Index rows = 1;
+  Index columns = 1;
+};
+
+// Nothing here depends on the batch, so it fixes the order of a sample's sums.
+struct Blocking {
+  bool spans_groups = true;
+  Index planes = 1;
+  Index outs = 1;    // output channels of each plane
+  Extent tile;       // of outputs
+  Extent piece;      // of taps
+  Index shares = 1;  // weight gradient
+
+  std::string describe() const;
+};
+
+// A problem under one blocking.
+class Stencil {
+ public:
+  Stencil(const Conv& conv, const Blocking& blocking);
+
+  const Blocking& blocking() const { return blocking_; }
+
+  // Without its memory.
+  const StencilSpec& spec() const { return spec_; }
+  Planes y_planes() const;
+  WeightLayout weights() const;
+
+  Index tiles() const;   // of all samples
+  Index blocks() const;  // forward: all; weight gradient: of each split
+  int threads() const;
+  int shared_bytes() const;
+  Index splits(const Chip& chip) const;
+  double cycles(const Chip& chip) const;
+
+ private:
+  bool is_gradient() const { return conv_.pass == Pass::grad_weight; }
+  Index workers() const;
+
+  Conv conv_;
+  Blocking blocking_;
+  StencilSpec spec_;
+};
+
+// The cheapest that fits, if any does.
+std::optional<Blocking> best_blocking(const Conv& conv, const Chip& chip, bool spans_groups);
+
+}  // namespace faltung::detail::gpu

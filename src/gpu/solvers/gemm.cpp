@@ -1,0 +1,175 @@
+#include "gpu/solvers/gemm.hpp"
+
+#include <bit>
+
+#include "core/message.hpp"
+#include "core/names.hpp"
+#include "gpu/solvers/cost.hpp"
+#include "gpu/solvers/describe.hpp"
+
+namespace faltung::detail::gpu {
+namespace {
+
+// Multiply-adds of a processor in a cycle. mma.sync reaches about 60% of an H100's 2048.
+constexpr double kMatrixRate = 1300;
+constexpr double kFmaRate = 90;  // half of that in f64 and s32
+
+// The narrow type that holds both factors exactly, or that the caller asked for.
+std::optional<DType> narrow_type(const Conv& conv) {
+  if (conv.compute) return conv.compute;
+  const bool gradient = conv.pass == Pass::grad_weight;
+  const DType first = conv.pass == Pass::grad_input ? conv.y.type : conv.x.type;
+  const DType second = gradient ? conv.y.type : conv.w_type;
+  // Both narrow types hold every difference of two s8 values.
+  const bool exact = size_of(first) == 2 && (second == first || second == DType::s8);
+  return exact && sum_type(conv) == DType::f32 ? std::optional(first) : std::nullopt;
+}
+
+Index chunk_elements(DType element) {
+  return kChunkBytes / size_of(element);
+}
+
+Path path_of(const Conv& conv, const void* data, DType element) {
+  const Addressing& x = conv.x;
+  const bool zeros = conv.padding_mode == PaddingMode::zeros ||
+                     (conv.padding_mode == PaddingMode::constant && conv.pad_value == 0);
+  if (x.type != element || conv.compute.value_or(element) != element || x.block || !zeros) {
+    return Path::general;
+  }
+  const Index chunk = chunk_elements(element);
+  bool aligned = x.channel == 1 && std::bit_cast<std::uintptr_t>(data) % kChunkBytes == 0 &&
+                 x.batch % chunk == 0 && (conv.groups == 1 || conv.group_in % chunk == 0);
+  for (int a = 0; a < kAxes; ++a) aligned &= conv.axes[a].size == 1 || x.space[a] % chunk == 0;
+  return aligned ? Path::copy : Path::strided;
+}
+
+Patches patches_of(const Conv& conv, const void* data, DType element) {
+  return {.tensor = tensor_spec(conv.x, data),
+          .windows = windows_of(conv),
+          .factors = factors_of(conv),
+          .path = path_of(conv, data, element),
+          .channels = static_cast<int>(conv.group_in),
+          .taps = static_cast<int>(conv.taps()),
+          .chunks = ceil_div(conv.group_in, chunk_elements(element)),
+          .rows = conv.batch * conv.positions()};
+}
+
+// Adds the loading of a tile of `width` rows or columns to the work of one step.
+void add_loading(const Conv& conv, const GemmVariant& variant, int width, Work& step) {
+  const double chunks = product(width, kStepBytes / kChunkBytes);
+  const double each = chunks / variant.threads;
+  switch (path_of(conv, nullptr, variant.element)) {
+    case Path::copy: step.busy += chunks * 20 / kInstructions; break;
+    case Path::strided:
+      step.busy += chunks * 60 / kInstructions;
+      step.waiting += std::ceil(each / 4) * kLoadLatency;
+      break;
+    case Path::general:
+      step.busy += chunks * 130 / kInstructions;
+      step.waiting += each * kLoadLatency;
+      break;
+  }
+}
+
+}  // namespace
+
+std::vector<const GemmVariant*> Gemm::variants(const Conv& conv, const Context& context,
+                                               Over over) {
+  const Chip chip = driver_for(context.device).chip();
+  const std::optional<DType> narrow = narrow_type(conv);
+  // MFMA flushes subnormal factors.
+  const bool allowed = chip.matrix_unit == MatrixUnit::mma_sync ||
+                       (chip.matrix_unit == MatrixUnit::mfma && context.math == Math::fast);
+  const MatrixUnit unit = narrow && allowed ? chip.matrix_unit : MatrixUnit::none;
+  const DType element = unit == MatrixUnit::none ? sum_type(conv) : *narrow;
+  std::vector<const GemmVariant*> found;
+  for (const GemmVariant& variant : kGemms) {
+    if (variant.unit == unit && variant.element == element && variant.over == over &&
+        variant.shared_bytes(variant.stages) <= chip.shared_bytes) {
+      found.push_back(&variant);
+    }
+  }
+  return found;
+}
+
+Index Gemm::tap_columns() const {
+  return round_up(conv_.group_in, chunk_elements(variant_->element));
+}
+
+Index Gemm::m() const {
+  return variant_->over == Over::taps ? conv_.batch * conv_.positions() : columns();
+}
+
+Index Gemm::steps() const {
+  const Index terms = variant_->over == Over::taps ? columns() : conv_.batch * conv_.positions();
+  return ceil_div(terms, variant_->step());
+}
+
+Index Gemm::blocks() const {
+  return ceil_div(m(), variant_->m) * ceil_div(conv_.group_out, variant_->n) * conv_.groups;
+}
+
+Index Gemm::even_splits(Index wanted) const {
+  return steps() == 0 ? 1 : ceil_div(steps(), ceil_div(steps(), std::max<Index>(wanted, 1)));
+}
+
+GemmSpec Gemm::spec(const void* x, const void* y) const {
+  const DType element = variant_->element;
+  return {
+      .a = patches_of(conv_, x, element),
+      .b = variant_->over == Over::pixels ? patches_of(pixels_of_y(conv_), y, element) : Patches{},
+      .m = m(),
+      .n = static_cast<int>(conv_.group_out),
+      .steps = steps(),
+      .n_tiles = ceil_div(conv_.group_out, variant_->n),
+      .m_tiles = ceil_div(m(), variant_->m),
+      .groups = conv_.groups};
+}
+
+void Gemm::launch(GemmSpec spec, Index splits, const Queue& queue) const {
+  spec.split_steps = ceil_div(spec.steps, splits);
+  const auto kernel =
+      static_cast<Kernel>(static_cast<Index>(Kernel::first_gemm) + (variant_ - kGemms.data()));
+  queue.launch(kernel, spec, blocks() * splits, variant_->threads,
+               variant_->shared_bytes(spec.split_steps));
+}
+
+Path Gemm::path() const {
+  return path_of(conv_, nullptr, variant_->element);
+}
+
+double Gemm::cycles(const Chip& chip, Index splits) const {
+  const GemmVariant& v = *variant_;
+  const double fma_rate = v.element == DType::f32 ? kFmaRate : kFmaRate / 2;
+  const double multiplying =
+      product(v.m, v.n, v.step()) / (v.unit == MatrixUnit::none ? fma_rate : kMatrixRate);
+  Work step{.waiting = kLoadLatency / v.stages};
+  add_loading(conv_, v, v.m, step);
+  if (v.over == Over::pixels) add_loading(pixels_of_y(conv_), v, v.n, step);
+  step.busy = std::max(multiplying + step.busy / 2, v.stage_bytes() / kCacheBytes);
+
+  const Index each = ceil_div(steps(), splits);
+  constexpr double kEpilogueInstructions = 14;  // for each sum
+  return gpu::cycles(chip, {.blocks = product(blocks(), splits),
+                            .resident = v.resident,
+                            .shared_bytes = v.shared_bytes(each),
+                            .busy = product(each, step.busy) +
+                                    product(v.m, v.n, kEpilogueInstructions) / kInstructions,
+                            .waiting = product(each, step.waiting) + 3 * kLoadLatency,
+                            .bytes = tensor_bytes(conv_)});
+}
+
+std::string Gemm::name() const {
+  return concat(variant_->m, "x", variant_->n);
+}
+
+std::string Gemm::describe() const {
+  constexpr std::array<std::string_view, 3> kUnits{"multiply-adds", "mma.sync", "MFMA"};
+  constexpr std::array<std::string_view, 3> kPaths{"copied", "gathered", "converted"};
+  return concat("tiles of ", variant_->m, " x ", variant_->n, " x ", variant_->step(), " in ",
+                name_of(variant_->element), " by ",
+                kUnits[static_cast<std::size_t>(variant_->unit)], ", ",
+                kPaths[static_cast<std::size_t>(path())], " into ", variant_->stages, " stages");
+}
+
+}  // namespace faltung::detail::gpu

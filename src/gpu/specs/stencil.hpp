@@ -1,0 +1,95 @@
+// Depthwise and planar layers: a window slides over planes of one channel in shared memory.
+#pragma once
+
+#include "gpu/specs/tensor.hpp"
+
+namespace faltung::detail::gpu {
+
+inline constexpr int kStrip = 8;     // neighbouring sums of one thread
+inline constexpr int kQuad = 4;      // values that one load from a plane or of weights brings
+inline constexpr int kSegment = 32;  // of a row of y: what the weight gradient slides over at once
+
+// From this many planes on, a block loads and stores them in runs of channels.
+inline constexpr int kPlanesForRuns = 4;
+
+// One of the last two axes, taken apart into problems without stride or dilation. Outputs
+// q + v * output_step and taps r + u * tap_step read the cells of one lattice, at v + u.
+struct Lattice {
+  int output_step = 1;
+  int tap_step = 1;
+  int cell_step = 1;
+  int class_taps = 1;  // the most that one r has
+  int tile = 1;        // values of v in a block
+  int piece = 1;       // values of u for which a plane is loaded
+  Divisor64 output_classes;
+  Divisor64 tiles;  // of a class
+  Divisor32 tap_classes;
+  int pieces = 1;  // of all classes
+};
+
+// Strides of the packed weights and of the gradient's sums. The last axis holds a class's taps.
+struct StencilWeights {
+  Index out = 0;  // over all groups
+  Index in = 0;
+  Index slice = 0;
+  Index row_class = 0;
+  Index row = 0;
+  Index column_class = 0;
+};
+
+// The planes of a block, and how a thread finds its cell when they are loaded.
+struct Planes {
+  int count = 1;
+  int pitch = 0;
+  int plane_pitch = 0;
+  Divisor32 columns;
+  Divisor32 rows;
+};
+
+struct StencilSpec {
+  TensorSpec x;
+  Factors factors;
+  Windows windows;
+  Lattice rows;
+  Lattice columns;
+  int groups = 1;
+  int group_in = 1;
+  int group_out = 1;
+
+  // A block's planes are one channel of several groups, or else several channels of one group.
+  bool spans_groups = true;
+  Planes planes;
+  Divisor64 group_blocks;
+  Divisor64 out_blocks;
+  int rounds = 1;  // of planes, to cover a group's input channels
+
+  // A thread's number holds its row and its strip: of outputs, or in the gradient of taps.
+  Divisor32 thread_rows;
+  Divisor32 thread_strips;
+
+  std::byte* weights = nullptr;  // the gradient writes (splits, weights) here
+  StencilWeights layout;
+};
+
+struct StencilForwardSpec {
+  StencilSpec stencil;
+  Divisor32 tile_columns;
+  Finish finish;
+};
+
+struct StencilGradientSpec {
+  StencilSpec stencil;
+  TensorSpec y;
+  Windows y_bounds;  // only its sizes
+  Planes y_planes;
+  Divisor32 shares;  // threads that divide a tile's lines among them
+  Divisor64 rounds;
+  Divisor64 row_pieces;
+  Divisor64 column_pieces;
+  Divisor64 slices;  // of the kernel
+  Index tiles = 0;   // of all samples
+  Index split_tiles = 0;
+  Index split_stride = 0;
+};
+
+}  // namespace faltung::detail::gpu

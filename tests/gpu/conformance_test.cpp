@@ -1,0 +1,226 @@
+// Every candidate of every GPU solver against the reference.
+#include <cmath>
+#include <cstdlib>
+#include <set>
+
+#include "cases/hard_cases.hpp"
+#include "core/message.hpp"
+#include "core/names.hpp"
+#include "gpu/gpu_test.hpp"
+#include "support/crash_note.hpp"
+#include "support/judge.hpp"
+#include "support/random_problem.hpp"
+#include "support/solver_test.hpp"
+
+namespace faltung::test {
+namespace {
+
+using enum DType;
+
+// The emulator's time for a candidate goes with its estimate. This much takes about a second.
+constexpr double kMostEmulatedCycles = 400'000;
+
+constexpr std::array kPlainLayouts{Layout::channels_first, Layout::channels_last};
+
+Kind all_in(Pass pass, DType type) {
+  return {pass, type, type, type};
+}
+
+class Conformance : public GpuTest {
+ protected:
+  // Runs the planner's choice, and every other candidate that is not too slow to emulate.
+  void check(const Problem& problem, Data data = Data::small_integers, Math math = Math::fast) {
+    if (HasFailure()) return;
+    Random random = random_for(problem);
+    Handover handover = Handover::draw(random);
+    handover.site.misalignment *= 8;  // a GPU wants its elements aligned
+    const Options options{
+        .math = math, .device = GetParam().device, .constant_weights = handover.constant_weights};
+    const std::string chosen = detail::label(Plan(problem, options));
+    Trial trial(problem, draw_values(random, problem, data), handover);
+    Judge judge(trial, data);
+    for (const detail::Bid& bid : detail::survey(problem, options)) {
+      for (const detail::Candidate& candidate : bid.offer.candidates) {
+        const std::string label = detail::label(*bid.solver, candidate);
+        if (GetParam().emulated && candidate.cycles > most_cycles_ && label != chosen) continue;
+        const std::string note = detail::concat(
+            "\n  FALTUNG_TEST_SEED=", test_seed(), " FALTUNG_TEST_REPLAY='", problem.to_string(),
+            "'\n  ", label, ", ", kDataNames[static_cast<std::size_t>(data)], " data, ",
+            handover.to_string());
+        const CrashNote crash_note(note);
+        const Plan plan = detail::make_plan(problem, options, *bid.solver, candidate);
+        EXPECT_TRUE(judge(trial.run(plan), plan.algorithm())) << note;
+        solvers_.insert(bid.solver->name);
+      }
+    }
+  }
+
+  // Hardware gets twenty times as many.
+  static Index count(double share) { return problem_count(share * (GetParam().emulated ? 1 : 20)); }
+
+  void check_random(const Kind& kind, double share, Data data = Data::small_integers) {
+    for (const Problem& problem :
+         random_problems(test_seed() + static_cast<int>(data), count(share), kind)) {
+      check(problem, data);
+    }
+  }
+
+  void check_in_plain_layouts(Problem problem, const Kind& kind, Data data = Data::small_integers) {
+    for (const Layout layout : kPlainLayouts) {
+      problem.layout = layout;
+      check(with_kind(problem, kind), data);
+    }
+  }
+
+  // In one layout and type, which differ between the chips. A large problem gets one sample, and
+  // only its own pass.
+  void check_lightly(Problem problem, Pass pass) {
+    Random random(test_seed(),
+                  detail::concat(GetParam().name, problem.to_string(), detail::name_of(pass)));
+    constexpr Index kLarge = 2'000'000;
+    if (multiply_adds(problem) > kLarge) problem.batch = 1;
+    if (multiply_adds(problem) > kLarge && pass != problem.pass) return;
+    problem.layout = random.pick(kPlainLayouts);
+    check(with_kind(problem, all_in(pass, random.pick({bf16, f32}))));
+  }
+
+  static Elements run(const Problem& problem, const Values& values, const Options& options) {
+    return Trial(problem, values).run(Plan(problem, options));
+  }
+
+  std::set<std::string_view> solvers_;
+  double most_cycles_ = kMostEmulatedCycles;
+};
+
+TEST_P(Conformance, RandomProblemsInF32AndF16) {
+  for (const Pass pass : kPasses) {
+    for (const DType type : {f32, f16}) check_random(all_in(pass, type), 0.02);
+  }
+  EXPECT_EQ(solvers_.size(), detail::gpu_solvers().size());
+}
+
+TEST_P(Conformance, RandomProblemsOfEveryKind) {
+  most_cycles_ /= 4;
+  for (const Kind& kind : kinds()) check_random(kind, 0.005);
+}
+
+// Random channel counts are seldom multiples of eight, which the asynchronous copies need.
+TEST_P(Conformance, AlignedLayers) {
+  for (const char* layer :
+       {"mb2_ic72oc136_ih9kh3ph1 activation=relu residual",
+        "g2mb1_ic32oc48_id3kd2pd1_ih5kh3sh2ph1_iw7kw1", "mb3_ic200oc24_iw50kw1"}) {
+    for (const Pass pass : kPasses) {
+      Problem problem = Problem::parse(layer);
+      if (pass == Pass::grad_weight) {
+        problem.activation = {};
+        problem.residual.reset();
+      }
+      for (const DType type : {f16, bf16, f32}) check_in_plain_layouts(problem, all_in(pass, type));
+    }
+  }
+  for (const char* layer : {"mb2_ic3oc16_ih9kh3ph1 layout=channels_last x_strides=648,72,8,1",
+                            "mb1_ic6oc6_ih9kh3ph1 layout=channels_last"}) {
+    for (const Pass pass : kPasses) {
+      for (const DType type : {f16, f64})
+        check(with_kind(Problem::parse(layer), all_in(pass, type)));
+    }
+  }
+}
+
+// Taps in several pieces, strides and dilations with a common factor, and many planes.
+TEST_P(Conformance, LargeStencils) {
+  for (const char* layer : {"g3mb1_ic3oc3_ih20kh31ph15", "mb1_ic1oc1_ih70kh67ph1_iw150kw131pw2",
+                            "mb1_ic2oc2_iw900kw75sw4dw5pw9", "g40mb2_ic40oc80_ih7kh5ph2",
+                            "mb1_ic37oc3_id3kd3pd1_ih9kh3dh1ph2_iw20kw3dw2pw3"}) {
+    for (const Pass pass : kPasses)
+      check_in_plain_layouts(Problem::parse(layer), all_in(pass, f16));
+  }
+}
+
+TEST_P(Conformance, HardCases) {
+  most_cycles_ /= 4;
+  for (const HardCase& hard : hard_cases()) {
+    if (!hard.output) continue;
+    SCOPED_TRACE(hard.why);
+    for (const Pass pass : kPasses) {
+      if (GetParam().emulated) {
+        check_lightly(hard.problem(), pass);
+      } else {
+        for (const DType type : {bf16, f32})
+          check_in_plain_layouts(hard.problem(), all_in(pass, type));
+      }
+    }
+  }
+}
+
+TEST_P(Conformance, OnlyWhatANonFiniteValueTouchesIsNotFinite) {
+  for (const Pass pass : kPasses) {
+    for (const DType type : {f32, f16}) check_random(all_in(pass, type), 0.005, Data::non_finite);
+  }
+}
+
+TEST_P(Conformance, StrictMathKeepsSubnormals) {
+  for (const Problem& problem : random_problems(test_seed(), count(0.005))) {
+    Problem plain = problem;
+    plain.activation = {};
+    plain.pad_value = 0;
+    check(plain, Data::subnormal, Math::strict);
+  }
+}
+
+TEST_P(Conformance, LongSumsKeepTheirAccuracy) {
+  for (const char* layer :
+       {"mb1_ic4000oc2_iw3kw3", "mb1_ic1oc1_ih100kh97_iw110kw101",
+        "mb2_ic1oc1_iw20000kw2 pass=grad_weight", "mb1_ic1oc2000_iw6kw3 pass=grad_input"}) {
+    const Problem problem = Problem::parse(layer);
+    check(problem, Data::constant);
+    // On constant data the reference's own sums are not good to 1e-13.
+    check(with_kind(problem, all_in(problem.pass, f64)), Data::zero_mean);
+  }
+}
+
+TEST_P(Conformance, IntegersAtTheirLimitsAreExact) {
+  const Problem problem = Problem::parse("mb1_ic4oc20_iw5kw1 dtype=u8,s8,s32");
+  const Values values{.input = Elements(20, 255), .weights = Elements(80, 127)};
+  EXPECT_EQ(run(problem, values, on_gpu()), Elements(100, 129540));
+
+  // 70,000 products of -255 * 255 wrap around.
+  const Problem deep = Problem::parse("mb1_ic70000oc1_iw1kw1 dtype=s8,u8,s32 x_zero_point=127");
+  const Values extreme{.input = Elements(70'000, -128), .weights = Elements(70'000, 255)};
+  EXPECT_EQ(run(deep, extreme, on_gpu()), reference_result(deep, extreme));
+}
+
+// The emulator's threads run in another order each time.
+TEST_P(Conformance, BitsRepeatAndInStrictMathIgnoreTheBatch) {
+  for (const char* layer :
+       {"mb3_ic40oc24_ih6kh3ph1", "g6mb3_ic6oc6_ih9kh5ph2", "mb3_ic9oc2_ih9kh3sh2ph1"}) {
+    for (const Pass pass : kPasses) {
+      Problem problem = with_kind(Problem::parse(layer), {pass, f32, f32, f32, f16});
+      SCOPED_TRACE(problem.to_string());
+      Random random = random_for(problem);
+      Values values = draw_values(random, problem, Data::zero_mean);
+      EXPECT_TRUE(
+          same_bits(problem, run(problem, values, on_gpu()), run(problem, values, on_gpu())));
+      if (pass == Pass::grad_weight) continue;
+
+      const Options strict{.math = Math::strict, .device = GetParam().device};
+      Elements all = run(problem, values, strict);
+      all.resize(all.size() / 3);
+      values.input.resize(values.input.size() / 3);
+      problem.batch = 1;
+      EXPECT_TRUE(same_bits(problem, run(problem, values, strict), all));
+    }
+  }
+}
+
+TEST_P(Conformance, Replay) {
+  const char* const text = std::getenv("FALTUNG_TEST_REPLAY");
+  if (text == nullptr) GTEST_SKIP() << "FALTUNG_TEST_REPLAY names no problem";
+  most_cycles_ = HUGE_VAL;
+  check(Problem::parse(text));
+}
+
+FALTUNG_TEST_EVERY_GPU(Conformance);
+
+}  // namespace
+}  // namespace faltung::test
