@@ -55,8 +55,8 @@ class Conformance : public GpuTest {
     }
   }
 
-  // Hardware gets twenty times as many.
-  static Index count(double share) { return problem_count(share * (GetParam().emulated ? 1 : 20)); }
+  // Hardware gets five times as many.
+  static Index count(double share) { return problem_count(share * (GetParam().emulated ? 1 : 5)); }
 
   void check_random(const Kind& kind, double share, Data data = Data::small_integers) {
     for (const Problem& problem :

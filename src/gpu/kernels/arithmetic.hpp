@@ -61,9 +61,11 @@ FALTUNG_DEVICE int take_int(Index& number, const Divisor64& base) {
 
 template <class Sum>
 FALTUNG_DEVICE Sum as(const Number& number) {
-  if constexpr (std::is_same_v<Sum, double>) return number.f64;
-  if constexpr (std::is_same_v<Sum, float>) return number.f32;
-  if constexpr (std::is_same_v<Sum, Whole>) return number.whole;
+  if constexpr (std::is_same_v<Sum, double>) {
+    return number.f64;
+  } else {
+    return number.f32;
+  }
 }
 
 template <class Sum>

@@ -13,11 +13,13 @@ class MmaSyncEngine {
   FALTUNG_DEVICE void multiply(const typename Shape::TileA& a, const typename Shape::TileB& b) {
     FALTUNG_UNROLL for (int k = 0; k < Shape::kStep; k += 16) {
       Words4 columns[kAcross];
-      FALTUNG_UNROLL for (int j = 0; j < kAcross; ++j) columns[j] = load(b, first_n() + 16 * j, k);
+      FALTUNG_UNROLL for (int j = 0; j < kAcross; ++j) {
+        columns[j] = load(b, first_n(), 16 * j, k, lane() >> 4, lane() >> 3 & 1);
+      }
       FALTUNG_UNROLL for (int i = 0; i < kDown; ++i) {
-        const Words4 rows = load(a, first_m() + 16 * i, k);
+        const Words4 rows = load(a, first_m(), 16 * i, k, lane() >> 3 & 1, lane() >> 4);
         FALTUNG_UNROLL for (int j = 0; j < 2 * kAcross; ++j) {
-          const Words2 eight{{columns[j / 2][j % 2], columns[j / 2][j % 2 + 2]}};
+          const Words2 eight{{columns[j / 2][j % 2 * 2], columns[j / 2][j % 2 * 2 + 1]}};
           mma_sync<Shape::kElement>(sums_[i][j], rows, eight);
         }
       }
@@ -45,15 +47,18 @@ class MmaSyncEngine {
   static FALTUNG_DEVICE int first_m() { return (thread_index() >> 5 & 1) * (Shape::kM / 2); }
   static FALTUNG_DEVICE int first_n() { return (thread_index() >> 6) * (Shape::kN / 2); }
 
-  // 16 x 16 factors, in the order of the instruction's left operand.
+  // 16 terms from `k` on, of 16 indices from `first + skip` on, as four squares of 8 x 8. The lane
+  // names a row of the square that the halves select; so they order the result's registers.
   template <class Operand>
-  static FALTUNG_DEVICE Words4 load(const Operand& tile, int first, int k) {
-    const int half = lane() >> 4;
+  static FALTUNG_DEVICE Words4 load(const Operand& tile, int first, int skip, int k, int index_half,
+                                    int term_half) {
+    const int row = lane() & 7;
     if constexpr (Shape::kTransposed) {
-      return load_matrices<true>(
-          tile.at(k + (lane() & 7) + 8 * half, (first >> 3) + (lane() >> 3 & 1)));
+      const int chunk = ((first + skip) >> 3) + index_half;
+      return load_matrices<true>(tile.at(row, chunk) + Operand::down(k + 8 * term_half));
     } else {
-      return load_matrices<false>(tile.at(first + (lane() & 15), k / 8 + half));
+      return load_matrices<false>(tile.at(row, k / 8 + term_half) +
+                                  Operand::down(first + skip + 8 * index_half));
     }
   }
 

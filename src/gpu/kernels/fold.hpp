@@ -67,7 +67,7 @@ struct Gather {
           reinterpret_cast<const Sum*>(spec.weights) + (number * spec.taps + tap) * spec.group_out;
       FALTUNG_ROLLED for (int k = 0; k < spec.group_out; ++k) {
         const ChannelRun one{offset, first_out + k, 1};
-        running += load_factors<Sum, 1>(spec.y, one, spec.factors, 0)[0] * weights[k];
+        running += load_factors<Sum, 1>(spec.y, one, spec.factors)[0] * weights[k];
         settle(total, running);
       }
     });

@@ -2,8 +2,8 @@
 #include <utility>
 
 #include "gpu/kernels/engines.hpp"
-#include "gpu/kernels/epilogue.hpp"
 #include "gpu/kernels/loaders.hpp"
+#include "gpu/kernels/tile_epilogue.hpp"
 
 namespace faltung::detail::gpu {
 namespace {
@@ -25,15 +25,15 @@ class Gemm : public GemmShape<kIndex> {
     const Loader loader(spec, share, *reinterpret_cast<typename Loader::Tables*>(shared));
     main_loop(loader, steps, shared + kTableBytes, engine);
     barrier();
-    epilogue(spec, share, block * spec.split_stride, engine, shared);
+    TileEpilogue<Shape>(spec, share, shared, shared + kTableBytes)
+        .run(engine, block * spec.split_stride);
   }
 
  private:
   using Shape = GemmShape<kIndex>;
-  using Sum = typename Shape::Sum;
   using Engine = EngineFor<Shape>;
   using Loader = std::conditional_t<Shape::kTransposed, PixelLoader<Shape>, TapLoader<Shape>>;
-  static constexpr int kTableBytes = kGemms[kIndex].table_bytes();
+  using Shape::kTableBytes;
   static_assert(sizeof(typename Loader::Tables) <= kTableBytes);
 
   // Loads run kStages - 1 steps ahead of the multiplications. One barrier a step says both that
@@ -58,38 +58,6 @@ class Gemm : public GemmShape<kIndex> {
       }
       commit_copies();
       if (step >= 0) engine.multiply(tile_a(step), tile_b(step));
-    }
-  }
-
-  // The sums pass through shared memory, so that the stores can follow the result's layout.
-  static FALTUNG_DEVICE void epilogue(const Spec& spec, const Share& share, Index split_offset,
-                                      const Engine& engine, std::byte* shared) {
-    constexpr int kPitch = Shape::kN + kSumsPadding;
-    constexpr unsigned kRuns = Shape::kN / kRun;
-    constexpr unsigned kRows = Shape::kM;
-    auto* const spots = reinterpret_cast<Spot*>(shared);
-    auto* const sums = reinterpret_cast<Sum*>(shared + kTableBytes);
-    const int rows = count_below(share.m, Shape::kM, spec.m);
-    if (const int row = thread_index(); row < rows) {
-      spots[row] = spot_of(spec.finish, pixel_at(spec.pixels, spec.first_pixel + share.m + row));
-      spots[row].result += split_offset;
-    }
-    engine.for_each_sum([&](int m, int n, Sum sum) { sums[m * kPitch + n] = sum; });
-    barrier();
-
-    const bool along_channels = spec.finish.result.channel == 1;
-    FALTUNG_ROLLED for (unsigned i = thread_index(); i < kRows * kRuns; i += Shape::kMostThreads) {
-      const auto row = static_cast<int>(along_channels ? i / kRuns : i % kRows);
-      const int n = static_cast<int>(along_channels ? i % kRuns : i / kRows) * kRun;
-      const int count = spec.n - share.n - n;
-      if (row >= rows || count <= 0) continue;
-      const ChannelRun run{spots[row].result, share.group * spec.n + share.n + n, count};
-      const auto values = *reinterpret_cast<const Vec<Sum, kRun>*>(sums + row * kPitch + n);
-      if constexpr (Shape::kTransposed) {
-        store_run(spec.finish.result, run, values);  // another kernel combines the splits
-      } else {
-        finish_run(spec.finish, spots[row], run, values);
-      }
     }
   }
 };

@@ -22,14 +22,14 @@ class TapLoader {
   using TileB = typename Shape::TileB;
 
   struct Tables {
-    Reach rows[Shape::kM];
+    RowTable<Shape::kM> rows;
     Reach chunks[2][TileA::kChunks];
   };
 
   FALTUNG_DEVICE TapLoader(const GemmSpec& spec, const Share& share, Tables& tables)
       : spec_(spec), share_(share), tables_(tables) {
     const int thread = thread_index();
-    if (thread < Shape::kM) tables.rows[thread] = reach_of_row(spec.a, share.m + thread);
+    if (thread < Shape::kM) tables.rows.set(thread, reach_of_row(spec.a, share.m + thread));
   }
 
   FALTUNG_DEVICE void prepare(int step) const {
@@ -49,7 +49,7 @@ class TapLoader {
     FALTUNG_UNROLL for (int row = 0; row < Shape::kN; row += kRowsAtOnce) {
       // Rows beyond the last repeat it; their sums are never stored.
       const int n = lesser(share_.n + first_row + row, spec_.n - 1);
-      copy_async(b.at(first_row + row, chunk), weights + n * pitch, kChunkBytes);
+      copy_async(b.at(first_row, chunk) + TileB::down(row), weights + n * pitch, kChunkBytes);
     }
     PatchLoader<Shape, TileA>::load(spec_.a, tables_.rows, tables_.chunks[step & 1], a);
   }
@@ -68,8 +68,8 @@ class PixelLoader {
   using TileB = typename Shape::TileB;
 
   struct Tables {
-    Reach a_rows[2][Shape::kStep];
-    Reach b_rows[2][Shape::kStep];
+    RowTable<Shape::kStep> a_rows[2];
+    RowTable<Shape::kStep> b_rows[2];
     Reach a_chunks[TileA::kChunks];
     Reach b_chunks[TileB::kChunks];
   };
@@ -91,9 +91,9 @@ class PixelLoader {
     const int row = thread_index() & (Shape::kStep - 1);
     const Index pixel = first_row_ + Index{step} * Shape::kStep + row;
     if (thread_index() < Shape::kStep) {
-      tables_.a_rows[step & 1][row] = reach_of_row(spec_.a, pixel);
+      tables_.a_rows[step & 1].set(row, reach_of_row(spec_.a, pixel));
     } else if (thread_index() < 2 * Shape::kStep) {
-      tables_.b_rows[step & 1][row] = reach_of_row(spec_.b, pixel);
+      tables_.b_rows[step & 1].set(row, reach_of_row(spec_.b, pixel));
     }
   }
 

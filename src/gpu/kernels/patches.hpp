@@ -7,14 +7,14 @@
 namespace faltung::detail::gpu {
 
 FALTUNG_DEVICE Reach reach_of_row(const Patches& patches, Index row) {
-  if (row >= patches.rows) return {};
+  if (row >= patches.rows) return nowhere();
   return reach_of_pixel(patches.tensor, patches.windows, pixel_at(patches.windows.outputs, row));
 }
 
 template <class Shape>
 FALTUNG_DEVICE Reach reach_of_chunk(const Patches& patches, int group, int chunk) {
   const int channel = take_digit(chunk, patches.chunks) * Shape::kChunkElements;
-  if (chunk >= patches.taps) return {};
+  if (chunk >= patches.taps) return nowhere();
   Reach reach = reach_of_tap(patches.tensor, patches.windows, chunk);
   reach.channel = group * patches.channels + channel;
   reach.count = lesser(patches.channels - channel, Shape::kChunkElements);
@@ -23,12 +23,34 @@ FALTUNG_DEVICE Reach reach_of_chunk(const Patches& patches, int group, int chunk
   return reach;
 }
 
+// The Reaches of rows, in 20 bytes each: with any more, one block fewer would fit on an H100.
+template <int kRows>
+class RowTable {
+ public:
+  FALTUNG_DEVICE void set(int row, const Reach& reach) {
+    low_[row] = {{reach.at[0], reach.at[1], reach.at[2], static_cast<int>(reach.offset)}};
+    high_[row] = static_cast<int>(reach.offset >> 32);
+  }
+
+  FALTUNG_DEVICE Reach operator[](int row) const {
+    const Vec<int, 4> low = low_[row];
+    const Index offset = Index{high_[row]} << 32 | static_cast<std::uint32_t>(low[3]);
+    return {{low[0], low[1], low[2]}, low[0] == nowhere().at[0] ? 0 : kRun, offset, 0};
+  }
+
+ private:
+  Vec<int, 4> low_[kRows];
+  int high_[kRows];
+};
+
 // Fills a tile, given a Reach for each of its rows and for each of its chunks. Beyond the matrix it
 // holds zeros.
 template <class Shape, class Target>
 class PatchLoader {
  public:
-  static FALTUNG_DEVICE void load(const Patches& patches, const Reach* rows, const Reach* chunks,
+  using Rows = RowTable<Target::kRows>;
+
+  static FALTUNG_DEVICE void load(const Patches& patches, const Rows& rows, const Reach* chunks,
                                   const Target& tile) {
     // Integers are always widened.
     if (Shape::kElement == DType::s32 || patches.path == Path::general) {
@@ -66,43 +88,48 @@ class PatchLoader {
             static_cast<int>(thread / kRows + i * (kWorkers / kRows))};
   }
 
-  static FALTUNG_DEVICE void copy(const Patches& patches, const Reach* rows, const Reach* chunks,
+  static FALTUNG_DEVICE void copy(const Patches& patches, const Rows& rows, const Reach* chunks,
                                   const Target& tile) {
-    const Reach column = chunks[along_row(0).chunk];
+    const Place first = along_row(0);
+    const Reach column = chunks[first.chunk];
+    const auto* const data = reinterpret_cast<const Stored*>(patches.tensor.data) + column.offset;
+    // The tables are read first, since no load may pass a copy.
+    const Stored* sources[kEach];
+    bool inside[kEach];
     FALTUNG_UNROLL for (int i = 0; i < kEach; ++i) {
-      const Place place = along_row(i);
-      const Reach read = rows[place.row] + column;
-      const int count = is_inside(patches.windows, read) ? read.count : 0;
-      const Index offset = count > 0 ? read.offset : 0;
-      copy_async(tile.at(place.row, place.chunk),
-                 patches.tensor.data + offset * Shape::kElementBytes, count * Shape::kElementBytes);
+      const Reach row = rows[along_row(i).row];
+      sources[i] = data + row.offset;
+      inside[i] = is_inside(patches.windows, row + column);
+    }
+    std::byte* const target = tile.at(first.row, first.chunk);
+    FALTUNG_UNROLL for (int i = 0; i < kEach; ++i) {
+      copy_async(target + Target::down(i * (kWorkers / kChunks)),
+                 reinterpret_cast<const std::byte*>(sources[i]),
+                 inside[i] ? column.count * Shape::kElementBytes : 0);
     }
   }
 
-  static FALTUNG_DEVICE void gather(const Patches& patches, const Reach* rows, const Reach* chunks,
+  static FALTUNG_DEVICE void gather(const Patches& patches, const Rows& rows, const Reach* chunks,
                                     const Target& tile) {
-    constexpr int kAtOnce = kEach < 4 ? kEach : 4;  // as many loads in flight as registers allow
     const Reach row = rows[down_column(0).row];
-    FALTUNG_ROLLED for (int first = 0; first < kEach; first += kAtOnce) {
-      Stored elements[kAtOnce][kWidth];
-      FALTUNG_UNROLL for (int i = 0; i < kAtOnce; ++i) {
-        const Reach read = row + chunks[down_column(first + i).chunk];
-        const int count = is_inside(patches.windows, read) ? read.count : 0;
-        const Stored* from = reinterpret_cast<const Stored*>(patches.tensor.data) + read.offset;
-        FALTUNG_UNROLL for (int e = 0; e < kWidth; ++e, from += patches.tensor.channel) {
-          elements[i][e] = e < count ? *from : Stored{0};
-        }
+    Stored elements[kEach][kWidth];
+    FALTUNG_UNROLL for (int i = 0; i < kEach; ++i) {
+      const Reach read = row + chunks[down_column(i).chunk];
+      const int count = is_inside(patches.windows, read) ? read.count : 0;
+      const Stored* from = reinterpret_cast<const Stored*>(patches.tensor.data) + read.offset;
+      FALTUNG_UNROLL for (int e = 0; e < kWidth; ++e, from += patches.tensor.channel) {
+        elements[i][e] = e < count ? *from : Stored{0};
       }
-      FALTUNG_UNROLL for (int i = 0; i < kAtOnce; ++i) {
-        Chunk chunk{};
-        FALTUNG_UNROLL for (int e = 0; e < kWidth; ++e) chunk.put(e, elements[i][e]);
-        const Place place = down_column(first + i);
-        *reinterpret_cast<Chunk*>(tile.at(place.row, place.chunk)) = chunk;
-      }
+    }
+    FALTUNG_UNROLL for (int i = 0; i < kEach; ++i) {
+      Chunk chunk{};
+      FALTUNG_UNROLL for (int e = 0; e < kWidth; ++e) chunk.put(e, elements[i][e]);
+      const Place place = down_column(i);
+      *reinterpret_cast<Chunk*>(tile.at(place.row, place.chunk)) = chunk;
     }
   }
 
-  static FALTUNG_DEVICE void convert(const Patches& patches, const Reach* rows, const Reach* chunks,
+  static FALTUNG_DEVICE void convert(const Patches& patches, const Rows& rows, const Reach* chunks,
                                      const Target& tile) {
     using Sum = typename Shape::Sum;
     FALTUNG_ROLLED for (int i = 0; i < kEach; ++i) {
@@ -111,7 +138,7 @@ class PatchLoader {
       const int count = resolve(patches.tensor, patches.windows, read) ? read.count : 0;
       const auto values = load_factors<Sum, kWidth>(
           patches.tensor, ChannelRun{read.offset, static_cast<int>(read.channel), count},
-          patches.factors, as<Sum>(patches.factors.fill));
+          patches.factors);
       Chunk chunk{};
       FALTUNG_UNROLL for (int e = 0; e < kWidth; ++e) {
         if (e < read.count) chunk.put(e, static_cast<Stored>(encode(values[e], Shape::kElement)));

@@ -107,7 +107,7 @@ class PlaneLoader {
       const int count = box_.channels.count - plane;
       const ChannelRun run{cell.source, box_.channels.first + plane * box_.channels.step,
                            cell.read ? count : 0, box_.channels.step};
-      const auto values = load_factors<Sum, kRun>(tensor_, run, factors_, as<Sum>(factors_.fill));
+      const auto values = load_factors<Sum, kRun>(tensor_, run, factors_);
       FALTUNG_UNROLL for (int i = 0; i < kRun; ++i) {
         if (i < count) target[(plane + i) * planes_.plane_pitch + cell.target] = values[i];
       }
@@ -127,11 +127,11 @@ class PlaneLoader {
           int row = item + i * thread_count();
           const int column = take_digit(row, planes_.columns);
           const Cell cell = cell_at(lesser(row, box_.rows.count), column);
-          run.at[i] = channel + cell.source;
-          run.mask |= (cell.read ? 1U : 0U) << i;
+          run.offsets[i] = channel + cell.source;
+          run.exists[i] = cell.read;
           targets[i] = cell.target;
         }
-        const auto values = load_factors<Sum, kRun>(tensor_, run, factors_, as<Sum>(factors_.fill));
+        const auto values = load_factors<Sum, kRun>(tensor_, run, factors_);
         FALTUNG_UNROLL for (int i = 0; i < kRun; ++i) {
           if (targets[i] >= 0) target[plane * planes_.plane_pitch + targets[i]] = values[i];
         }

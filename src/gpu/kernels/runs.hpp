@@ -10,6 +10,11 @@ FALTUNG_DEVICE Index channel_offset(const TensorSpec& tensor, Index channel) {
   return channel * tensor.channel + (channel >> 2) * tensor.jump;
 }
 
+// The same memory as one pixel's adjacent channels, in a form that the compiler can see through.
+FALTUNG_DEVICE TensorSpec flat(const TensorSpec& tensor) {
+  return {tensor.data, tensor.type, tensor.size, 0, 1};
+}
+
 // Which elements a run is: `count` channels of the pixel at `pixel`, every `step`-th from `first`.
 struct ChannelRun {
   Index pixel;
@@ -17,53 +22,58 @@ struct ChannelRun {
   int count;
   int step = 1;
 
-  FALTUNG_DEVICE bool has(int i) const { return i < count; }
-
+  // The first element if all of them can move as a Packet, or else null.
   template <int kCount>
-  FALTUNG_DEVICE bool is_dense(const TensorSpec& tensor) const {
-    return count >= kCount && step == 1 && tensor.channel == 1 && tensor.jump == 0;
+  FALTUNG_DEVICE std::byte* packet(const TensorSpec& tensor) const {
+    if (kCount < 4 || count < kCount || step != 1 || tensor.channel != 1 || tensor.jump != 0)
+      return nullptr;
+    std::byte* const start = tensor.data + (pixel + first) * tensor.size;
+    const auto alignment = static_cast<unsigned>(lesser(kCount * tensor.size, 16));
+    return (reinterpret_cast<std::uintptr_t>(start) & (alignment - 1)) == 0 ? start : nullptr;
   }
 
-  FALTUNG_DEVICE Index start(const TensorSpec& tensor) const {
-    return pixel + channel_offset(tensor, first);
-  }
-
-  template <int kCount>
-  FALTUNG_DEVICE Vec<Index, kCount> offsets(const TensorSpec& tensor) const {
-    Vec<Index, kCount> all{{start(tensor)}};
-    FALTUNG_UNROLL for (int i = 1; i < kCount; ++i) all[i] = all[i - 1] + step * tensor.channel;
-    if (tensor.jump == 0) return all;
-    FALTUNG_UNROLL for (int i = 1; i < kCount; ++i) {
-      all[i] += (((first & 3) + Index{i} * step) >> 2) * tensor.jump;
+  // Calls visit(i, element) for those that exist.
+  template <class Stored, int kCount, class Visit>
+  FALTUNG_DEVICE void for_each(const TensorSpec& tensor, const Visit& visit) const {
+    Stored* element =
+        reinterpret_cast<Stored*>(tensor.data) + pixel + channel_offset(tensor, first);
+    const Index stride = step * tensor.channel;
+    if (tensor.jump == 0) {
+      FALTUNG_UNROLL for (int i = 0; i < kCount; ++i, element += stride) {
+        if (i < count) visit(i, *element);
+      }
+      return;
     }
-    return all;
+    FALTUNG_UNROLL for (int i = 0; i < kCount; ++i, element += stride) {
+      if (i < count) visit(i, element[(((first & 3) + i * step) >> 2) * tensor.jump]);
+    }
   }
 };
 
 // Or any elements at all.
 struct ScatteredRun {
-  Vec<Index, kRun> at;
-  unsigned mask = 0;
-  bool dense = false;
+  Index offsets[kRun];
+  bool exists[kRun];
 
-  FALTUNG_DEVICE bool has(int i) const { return (mask >> i & 1) != 0; }
   template <int kCount>
-  FALTUNG_DEVICE bool is_dense(const TensorSpec& /*tensor*/) const {
-    return dense;
+  FALTUNG_DEVICE std::byte* packet(const TensorSpec& /*tensor*/) const {
+    return nullptr;
   }
-  FALTUNG_DEVICE Index start(const TensorSpec& /*tensor*/) const { return at[0]; }
-  template <int kCount>
-  FALTUNG_DEVICE Vec<Index, kRun> offsets(const TensorSpec& /*tensor*/) const {
-    return at;
+
+  template <class Stored, int kCount, class Visit>
+  FALTUNG_DEVICE void for_each(const TensorSpec& tensor, const Visit& visit) const {
+    FALTUNG_UNROLL for (int i = 0; i < kCount; ++i) {
+      if (exists[i]) visit(i, reinterpret_cast<Stored*>(tensor.data)[offsets[i]]);
+    }
   }
 };
 
-// Calls `visit` with a value of the unsigned type of `size` bytes, which is at most that of Bits.
-template <class Bits, class Visit>
+// Calls `visit` with a value of the unsigned type of `size` bytes, which T can hold.
+template <class T, class Visit>
 FALTUNG_DEVICE void with_size(int size, const Visit& visit) {
-  if (sizeof(Bits) == 8 && size == 8) return visit(Bits{});
+  if (sizeof(T) == 8 && size == 8) return visit(BitsFor<T>{});
   if (size == 2) return visit(std::uint16_t{});
-  if (size == 1) return visit(std::uint8_t{});
+  if (std::is_integral_v<T> && size == 1) return visit(std::uint8_t{});
   visit(std::uint32_t{});
 }
 
@@ -84,55 +94,39 @@ struct Packet {
   }
 };
 
-// The run's first element if all of it can move as a Packet, or else null.
-template <int kCount, class Run>
-FALTUNG_DEVICE std::byte* packet_of(const TensorSpec& tensor, const Run& run) {
-  if (kCount < 4 || !run.template is_dense<kCount>(tensor)) return nullptr;
-  std::byte* const first = tensor.data + run.start(tensor) * tensor.size;
-  const auto alignment = static_cast<unsigned>(lesser(kCount * tensor.size, 16));
-  return (reinterpret_cast<std::uintptr_t>(first) & (alignment - 1)) == 0 ? first : nullptr;
-}
-
-// Elements that the run does not have are zero.
-template <class Bits, int kCount, class Run>
-FALTUNG_DEVICE Vec<Bits, kCount> load_bits(const TensorSpec& tensor, const Run& run) {
-  Vec<Bits, kCount> bits{};
-  if (const std::byte* const first = packet_of<kCount>(tensor, run)) {
-    with_size<Bits>(tensor.size, [&](auto stored) {
+// For values of type T. Elements that the run does not have are `absent`.
+template <class T, int kCount, class Run>
+FALTUNG_DEVICE Vec<BitsFor<T>, kCount> load_bits(const TensorSpec& tensor, const Run& run,
+                                                 std::uint64_t absent = 0) {
+  Vec<BitsFor<T>, kCount> bits;
+  if (const std::byte* const first = run.template packet<kCount>(tensor)) {
+    with_size<T>(tensor.size, [&](auto stored) {
       const auto packet = *reinterpret_cast<const Packet<decltype(stored), kCount>*>(first);
       FALTUNG_UNROLL for (int i = 0; i < kCount; ++i) bits[i] = packet.get(i);
     });
     return bits;
   }
-  const auto offsets = run.template offsets<kCount>(tensor);
-  with_size<Bits>(tensor.size, [&](auto stored) {
-    const auto* const data = reinterpret_cast<const decltype(stored)*>(tensor.data);
-    FALTUNG_UNROLL for (int i = 0; i < kCount; ++i) {
-      if (run.has(i)) bits[i] = data[offsets[i]];
-    }
+  FALTUNG_UNROLL for (int i = 0; i < kCount; ++i) bits[i] = static_cast<BitsFor<T>>(absent);
+  with_size<T>(tensor.size, [&](auto stored) {
+    run.template for_each<decltype(stored), kCount>(
+        tensor, [&](int i, auto element) { bits[i] = element; });
   });
   return bits;
 }
 
-template <class Bits, int kCount, class Run>
-FALTUNG_DEVICE void store_bits(const TensorSpec& tensor, const Run& run,
-                               const Vec<Bits, kCount>& bits) {
-  if (std::byte* const first = packet_of<kCount>(tensor, run)) {
-    with_size<Bits>(tensor.size, [&](auto stored) {
-      using Stored = decltype(stored);
-      Packet<Stored, kCount> packet{};
-      FALTUNG_UNROLL for (int i = 0; i < kCount; ++i) packet.put(i, static_cast<Stored>(bits[i]));
-      *reinterpret_cast<Packet<Stored, kCount>*>(first) = packet;
-    });
-    return;
-  }
-  const auto offsets = run.template offsets<kCount>(tensor);
-  with_size<Bits>(tensor.size, [&](auto stored) {
+template <class T, int kCount>
+FALTUNG_DEVICE void store_bits(const TensorSpec& tensor, const ChannelRun& run,
+                               const Vec<BitsFor<T>, kCount>& bits) {
+  std::byte* const first = run.packet<kCount>(tensor);
+  with_size<T>(tensor.size, [&](auto stored) {
     using Stored = decltype(stored);
-    auto* const data = reinterpret_cast<Stored*>(tensor.data);
-    FALTUNG_UNROLL for (int i = 0; i < kCount; ++i) {
-      if (run.has(i)) data[offsets[i]] = static_cast<Stored>(bits[i]);
+    if (first == nullptr) {
+      return run.for_each<Stored, kCount>(
+          tensor, [&](int i, Stored& element) { element = static_cast<Stored>(bits[i]); });
     }
+    Packet<Stored, kCount> packet{};
+    FALTUNG_UNROLL for (int i = 0; i < kCount; ++i) packet.put(i, static_cast<Stored>(bits[i]));
+    *reinterpret_cast<Packet<Stored, kCount>*>(first) = packet;
   });
 }
 
@@ -150,8 +144,9 @@ FALTUNG_DEVICE void with_type(DType type, const Visit& visit) {
 }
 
 template <class Sum, int kCount, class Run>
-FALTUNG_DEVICE Vec<Sum, kCount> load_run(const TensorSpec& tensor, const Run& run) {
-  const auto bits = load_bits<BitsFor<Sum>, kCount>(tensor, run);
+FALTUNG_DEVICE Vec<Sum, kCount> load_run(const TensorSpec& tensor, const Run& run,
+                                         std::uint64_t absent = 0) {
+  const auto bits = load_bits<Sum, kCount>(tensor, run, absent);
   Vec<Sum, kCount> values;
   with_type<Sum>(tensor.type, [&](DType type) {
     FALTUNG_UNROLL for (int i = 0; i < kCount; ++i) values[i] = decode<Sum>(bits[i], type);
@@ -166,14 +161,14 @@ FALTUNG_DEVICE void store_run(const TensorSpec& tensor, const ChannelRun& run,
   with_type<Sum>(tensor.type, [&](DType type) {
     FALTUNG_UNROLL for (int i = 0; i < kCount; ++i) bits[i] = encode(values[i], type);
   });
-  store_bits(tensor, run, bits);
+  store_bits<Sum>(tensor, run, bits);
 }
 
-// The run as it enters a product. Elements that it does not have are `absent`.
+// The run as it enters a product. Elements that it does not have are the fill.
 template <class Sum, int kCount, class Run>
 FALTUNG_DEVICE Vec<Sum, kCount> load_factors(const TensorSpec& tensor, const Run& run,
-                                             const Factors& factors, Sum absent) {
-  Vec<Sum, kCount> values = load_run<Sum, kCount>(tensor, run);
+                                             const Factors& factors) {
+  Vec<Sum, kCount> values = load_run<Sum, kCount>(tensor, run, factors.fill);
   if constexpr (std::is_same_v<Sum, Whole>) {
     FALTUNG_UNROLL for (int i = 0; i < kCount; ++i) values[i] -= factors.zero_point;
   } else if constexpr (std::is_same_v<Sum, float>) {
@@ -183,7 +178,6 @@ FALTUNG_DEVICE Vec<Sum, kCount> load_factors(const TensorSpec& tensor, const Run
       }
     });
   }
-  FALTUNG_UNROLL for (int i = 0; i < kCount; ++i) values[i] = run.has(i) ? values[i] : absent;
   return values;
 }
 

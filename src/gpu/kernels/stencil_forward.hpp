@@ -144,7 +144,7 @@ class StencilForward {
         if (in_runs) {
           Vec<Sum, kRun> values;
           FALTUNG_UNROLL for (int i = 0; i < kRun; ++i) {
-            values[i] = run.has(i) ? first[i * sums.plane_pitch] : 0;
+            values[i] = i < run.count ? first[i * sums.plane_pitch] : 0;
           }
           finish_run(forward.finish, spot, run, values);
         } else {

@@ -23,7 +23,7 @@ struct Convert {
   static FALTUNG_DEVICE void run(const Spec& spec, Index block, std::byte* /*shared*/) {
     const Index first = (block * kThreads + thread_index()) * kRun;
     const ChannelRun run{first, 0, count_below(first, kRun, spec.count)};
-    store_run(spec.to, run, load_run<float, kRun>(spec.from, run));
+    store_run(flat(spec.to), run, load_run<float, kRun>(flat(spec.from), run));
   }
 };
 
@@ -62,7 +62,7 @@ class Rearrange {
     value = decode<double>(encode(value, spec.rounding), spec.rounding);
     const std::uint64_t bits =
         is_whole(spec.to.type) ? static_cast<std::int64_t>(value) : encode(value, spec.to.type);
-    store_bits(spec.to, ChannelRun{to, 0, 1}, Vec<std::uint64_t, 1>{{bits}});
+    store_bits<std::uint64_t>(spec.to, ChannelRun{to, 0, 1}, Vec<std::uint64_t, 1>{{bits}});
   }
 
  private:

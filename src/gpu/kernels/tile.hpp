@@ -19,6 +19,9 @@ struct Tile {
   FALTUNG_DEVICE std::byte* at(int row, int chunk) const {
     return data + (row * kChunks + (chunk ^ (row & 7))) * kChunkBytes;
   }
+
+  // In bytes. The permutation repeats, so `rows` must be a multiple of eight.
+  static FALTUNG_DEVICE int down(int rows) { return rows * kChunks * kChunkBytes; }
 };
 
 // Entry kIndex of kGemms as types and constants.
@@ -32,6 +35,7 @@ struct GemmShape {
   static constexpr int kMostThreads = kGemms[kIndex].threads;
   static constexpr int kStages = kGemms[kIndex].stages;
   static constexpr int kResident = kGemms[kIndex].resident;
+  static constexpr int kTableBytes = kGemms[kIndex].table_bytes();
   static constexpr int kElementBytes = kStepBytes / kStep;
   static constexpr int kChunkElements = kChunkBytes / kElementBytes;
 

@@ -62,10 +62,11 @@ class Unfold {
     FALTUNG_UNROLL for (int i = 0; i < kRun; ++i) places[i] = table[place + i];
     const bool adjacent = are_adjacent(places);
 
+    const TensorSpec matrix = flat(spec.matrix);
     const int end = count_below(first_line, lines, spec.outer.count);
     FALTUNG_ROLLED for (; line < end; line += quotient(kThreads, spec.across)) {
       const auto bits = read(spec, places, adjacent, table[across * kRun + line]);
-      store_bits(spec.matrix, ChannelRun{starts[line] + first_place + place, 0, count}, bits);
+      store_bits<Bits>(matrix, ChannelRun{starts[line] + first_place + place, 0, count}, bits);
     }
   }
 
@@ -76,8 +77,8 @@ class Unfold {
 
   static FALTUNG_DEVICE Reach reach_of(const Spec& spec, const MatrixSide& side, Index number,
                                        Index* matrix_offset) {
+    if (number >= side.count) return nowhere();
     Reach reach{};
-    if (number >= side.count) return reach;
     const MatrixIndex index = read_digits(side, number);
     if (matrix_offset != nullptr) *matrix_offset = index.offset;
     reach.count = 1;
@@ -103,19 +104,35 @@ class Unfold {
     return adjacent;
   }
 
-  static FALTUNG_DEVICE Vec<Bits, kRun> read(const Spec& spec, const Reach (&places)[kRun],
-                                             bool adjacent, const Reach line) {
+  static FALTUNG_DEVICE Vec<Bits, kRun> read_adjacent(const Spec& spec, Reach first) {
+    const int count = resolve(spec.x, spec.windows, first) ? kRun : 0;
+    return load_bits<Bits, kRun>(flat(spec.x), ChannelRun{first.offset, 0, count}, spec.fill);
+  }
+
+  static FALTUNG_DEVICE Vec<Bits, kRun> read_apart(const Spec& spec, const Reach (&places)[kRun],
+                                                   const Reach& line) {
     ScatteredRun run;
     FALTUNG_UNROLL for (int i = 0; i < kRun; ++i) {
-      Reach cell = places[i] + line;
-      if (places[i].count > 0 && resolve(spec.x, spec.windows, cell)) run.mask |= 1U << i;
-      run.at[i] = cell.offset;
+      run.exists[i] = is_inside(spec.windows, places[i] + line);
+      run.offsets[i] = places[i].offset + line.offset;
     }
-    run.dense = adjacent && run.has(0);
-    Vec<Bits, kRun> bits = load_bits<Bits, kRun>(spec.x, run);
-    FALTUNG_UNROLL for (int i = 0; i < kRun; ++i) {
-      if (!run.has(i) && places[i].count > 0) bits[i] = static_cast<Bits>(spec.fill);
+    if (spec.windows.border != Border::filled) {
+      FALTUNG_UNROLL for (int i = 0; i < kRun; ++i) {
+        Reach cell = places[i] + line;
+        run.exists[i] = places[i].count > 0 && resolve(spec.x, spec.windows, cell);
+        run.offsets[i] = cell.offset;
+      }
     }
+    Vec<Bits, kRun> bits = load_bits<Bits, kRun>(spec.x, run, spec.fill);
+    if (places[kRun - 1].count > 0) return bits;
+    FALTUNG_UNROLL for (int i = 0; i < kRun; ++i) bits[i] = places[i].count > 0 ? bits[i] : 0;
+    return bits;
+  }
+
+  static FALTUNG_DEVICE Vec<Bits, kRun> read(const Spec& spec, const Reach (&places)[kRun],
+                                             bool adjacent, const Reach line) {
+    Vec<Bits, kRun> bits =
+        adjacent ? read_adjacent(spec, places[0] + line) : read_apart(spec, places, line);
     if constexpr (sizeof(Bits) == sizeof(float)) {
       if (spec.matrix.type == spec.x.type) return bits;
       with_type<float>(spec.matrix.type, [&](DType type) {

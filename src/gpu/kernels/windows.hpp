@@ -47,6 +47,11 @@ struct alignas(16) Reach {
   Index channel;
 };
 
+// For a row or column beyond the matrix: whatever is added to it lies outside the tensor.
+FALTUNG_DEVICE Reach nowhere() {
+  return {{-(1 << 30), 0, 0}, 0, 0, 0};
+}
+
 FALTUNG_DEVICE Reach reach_of_pixel(const TensorSpec& tensor, const Windows& windows,
                                     Pixel output) {
   FALTUNG_UNROLL for (int a = 0; a < kAxes; ++a) {

@@ -120,17 +120,14 @@ double stored_fill(const Conv& conv) {
 }
 
 Number number(double value) {
-  const bool whole = std::abs(value) <= kMostInInt;
-  return {value, static_cast<float>(round_to(DType::f32, value)),
-          whole ? static_cast<std::uint32_t>(static_cast<std::int32_t>(value)) : 0};
+  return {value, static_cast<float>(round_to(DType::f32, value))};
 }
 
 Factors factors_of(const Conv& conv) {
-  const std::int32_t zero_point = conv.quantization.x_zero_point;
-  return {
-      .rounding = conv.compute.value_or(DType::f32),
-      .zero_point = static_cast<std::uint32_t>(zero_point),
-      .fill = number(round_to(conv.compute.value_or(DType::f64), stored_fill(conv) - zero_point))};
+  Factors factors{.rounding = conv.compute.value_or(DType::f32),
+                  .zero_point = static_cast<std::uint32_t>(conv.quantization.x_zero_point)};
+  store_element(&factors.fill, conv.x.type, 0, stored_fill(conv));
+  return factors;
 }
 
 }  // namespace faltung::detail::gpu

@@ -29,6 +29,14 @@ Index chunk_elements(DType element) {
   return kChunkBytes / size_of(element);
 }
 
+// Whether channels are adjacent, and every pixel starts a chunk.
+bool is_chunked(const TensorSpec& tensor) {
+  const Index bits =
+      std::bit_cast<Index>(tensor.data) |
+      (tensor.batch | tensor.space[0] | tensor.space[1] | tensor.space[2]) * tensor.size;
+  return tensor.channel == 1 && bits % kChunkBytes == 0;
+}
+
 Path path_of(const Conv& conv, const void* data, DType element) {
   const Addressing& x = conv.x;
   const bool zeros = conv.padding_mode == PaddingMode::zeros ||
@@ -36,11 +44,19 @@ Path path_of(const Conv& conv, const void* data, DType element) {
   if (x.type != element || conv.compute.value_or(element) != element || x.block || !zeros) {
     return Path::general;
   }
-  const Index chunk = chunk_elements(element);
-  bool aligned = x.channel == 1 && std::bit_cast<std::uintptr_t>(data) % kChunkBytes == 0 &&
-                 x.batch % chunk == 0 && (conv.groups == 1 || conv.group_in % chunk == 0);
-  for (int a = 0; a < kAxes; ++a) aligned &= conv.axes[a].size == 1 || x.space[a] % chunk == 0;
-  return aligned ? Path::copy : Path::strided;
+  const bool groups_aligned = conv.groups == 1 || conv.group_in % chunk_elements(element) == 0;
+  return groups_aligned && is_chunked(tensor_spec(x, data)) ? Path::copy : Path::strided;
+}
+
+bool is_plain(const Finish& finish, Index channels, DType element) {
+  const auto fits = [&](const TensorSpec& tensor) {
+    return tensor.type == element && tensor.jump == 0 &&
+           (finish.result.channel != 1 || is_chunked(tensor));
+  };
+  const Activation::Kind activation = finish.activation;
+  return (activation == Activation::Kind::none || activation == Activation::Kind::clamp) &&
+         finish.scale == nullptr && channels % kRun == 0 && fits(finish.result) &&
+         (finish.residual.data == nullptr || fits(finish.residual));
 }
 
 Patches patches_of(const Conv& conv, const void* data, DType element) {
@@ -62,7 +78,7 @@ void add_loading(const Conv& conv, const GemmVariant& variant, int width, Work& 
     case Path::copy: step.busy += chunks * 20 / kInstructions; break;
     case Path::strided:
       step.busy += chunks * 60 / kInstructions;
-      step.waiting += std::ceil(each / 4) * kLoadLatency;
+      step.waiting += kLoadLatency;
       break;
     case Path::general:
       step.busy += chunks * 130 / kInstructions;
@@ -127,6 +143,7 @@ GemmSpec Gemm::spec(const void* x, const void* y) const {
 }
 
 void Gemm::launch(GemmSpec spec, Index splits, const Queue& queue) const {
+  spec.plain_finish = is_plain(spec.finish, spec.n, variant_->element);
   spec.split_steps = ceil_div(spec.steps, splits);
   const auto kernel =
       static_cast<Kernel>(static_cast<Index>(Kernel::first_gemm) + (variant_ - kGemms.data()));
@@ -149,7 +166,7 @@ double Gemm::cycles(const Chip& chip, Index splits) const {
   step.busy = std::max(multiplying + step.busy / 2, v.stage_bytes() / kCacheBytes);
 
   const Index each = ceil_div(steps(), splits);
-  constexpr double kEpilogueInstructions = 14;  // for each sum
+  constexpr double kEpilogueInstructions = 9;  // for each sum
   return gpu::cycles(chip, {.blocks = product(blocks(), splits),
                             .resident = v.resident,
                             .shared_bytes = v.shared_bytes(each),

@@ -36,8 +36,8 @@ void set_activation(const Conv& conv, Finish& finish) {
   Activation activation = conv.activation;
   if (activation.kind == Kind::relu) activation = Activation::clamp(0, HUGE_VAL);
   if (activation.kind == Kind::relu6) activation = Activation::clamp(0, 6);
+  if (activation.kind == Kind::none) activation = {Kind::none, -HUGE_VAL, HUGE_VAL};
   if (const DType type = finish.result.type; is_integer(type)) {
-    if (activation.kind == Kind::none) activation = Activation::clamp(-HUGE_VAL, HUGE_VAL);
     const Quantization& q = conv.quantization;
     for (double* bound : {&activation.low, &activation.high}) {
       *bound = round_to(type, std::nearbyint(*bound / q.y_scale) + q.y_zero_point) - q.y_zero_point;

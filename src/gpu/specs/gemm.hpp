@@ -27,7 +27,7 @@ struct GemmVariant {
   int resident;  // blocks on one processor that the registers must allow
 
   constexpr int step() const { return kStepBytes / static_cast<int>(size_of(element)); }
-  constexpr int table_bytes() const { return over == Over::taps ? 4608 : 9216; }
+  constexpr int table_bytes() const { return over == Over::taps ? 3072 : 6144; }
   constexpr int stage_bytes() const { return (m + n) * kStepBytes; }
   constexpr int shared_bytes(Index steps) const {
     const int sums = m * (n + kSumsPadding) * (element == DType::f64 ? 8 : 4);
@@ -95,6 +95,9 @@ struct GemmSpec {
   Raster pixels;  // of the result
   Index first_pixel = 0;
   Finish finish;
+  // Whole runs of the product's type, aligned if the result's channels are adjacent; no scale, and
+  // no activation but a clamp.
+  bool plain_finish = false;
 };
 
 // Adds f32 sums of shape (splits, pixels, channels) in order, and finishes them.

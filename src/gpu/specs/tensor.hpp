@@ -54,18 +54,17 @@ struct Windows {
   Raster outputs;
 };
 
-// One value in each type of sum, so that no kernel converts it.
+// One value in both precisions, so that no kernel converts it.
 struct Number {
   double f64 = 0;
   float f32 = 0;
-  std::uint32_t whole = 0;
 };
 
 // How stored values become the factors of a product.
 struct Factors {
   DType rounding = DType::f32;  // f16 or bf16 if they are rounded first
   std::uint32_t zero_point = 0;
-  Number fill;  // the factor in a filled border
+  std::uint64_t fill = 0;  // what a filled border holds, as stored
 };
 
 // What happens to a sum: scale, bias, residual, activation, and the rounding of the store.
@@ -75,7 +74,7 @@ struct Finish {
   const std::byte* bias = nullptr;                       // dense, in the type of the sums
   const std::byte* scale = nullptr;                      // likewise, but f32 for integers
   Activation::Kind activation = Activation::Kind::none;  // relu and relu6 come as clamp
-  Number low;  // requantising: in steps, with the type's limits
+  Number low;  // infinite without a clamp; requantising: in steps, within the type's limits
   Number high;
   Number slope;
   Quantization quantization;

@@ -23,6 +23,10 @@ inline std::uint64_t multiply_high(std::uint64_t a, std::uint64_t b) {
   return static_cast<std::uint64_t>(__uint128_t{a} * b >> 64);
 }
 
+inline float clamp_keeping_nan(float value, float low, float high) {
+  return value < low ? low : (high < value ? high : value);
+}
+
 float f16_to_f32(std::uint16_t bits);
 std::uint16_t f32_to_f16(float value);
 std::uint16_t f32_to_bf16(float value);

@@ -1,0 +1,171 @@
+// The end of a product. Its sums pass through shared memory, so that the stores can follow the
+// result's layout whatever the engine.
+#pragma once
+
+#include "gpu/kernels/epilogue.hpp"
+#include "gpu/kernels/loaders.hpp"
+
+namespace faltung::detail::gpu {
+
+template <class Shape>
+class TileEpilogue {
+ public:
+  FALTUNG_DEVICE TileEpilogue(const GemmSpec& spec, const Share& share, std::byte* tables,
+                              std::byte* sums)
+      : spec_(spec),
+        share_(share),
+        rows_(count_below(share.m, Shape::kM, spec.m)),
+        tables_(*reinterpret_cast<Tables*>(tables)),
+        sums_(reinterpret_cast<Sum*>(sums)) {}
+
+  template <class Engine>
+  FALTUNG_DEVICE void run(const Engine& engine, Index split_offset) const {
+    const Finish& finish = spec_.finish;
+    const int thread = thread_index();
+    const bool plain = kHasPlain && spec_.plain_finish;
+    const bool has_bias =
+        plain && finish.bias != nullptr && thread < lesser(spec_.n - share_.n, Shape::kN);
+    const Sum bias =
+        has_bias ? reinterpret_cast<const Sum*>(finish.bias)[first_channel() + thread] : 0;
+    if (thread < rows_) {
+      Spot spot = spot_of(finish, pixel_at(spec_.pixels, spec_.first_pixel + share_.m + thread));
+      spot.result += split_offset;
+      tables_.spots[thread] = spot;
+    }
+    engine.for_each_sum([&](int m, int n, Sum sum) { sums_[m * kPitch + n] = sum; });
+    if (thread < Shape::kN) tables_.bias[thread / kRun][thread % kRun] = bias;
+    barrier();
+
+    if (!plain) return finish_any();
+    if constexpr (kHasPlain) {
+      if (finish.result.channel == 1) return finish_plain<true>();
+      finish_plain<false>();
+    }
+  }
+
+ private:
+  using Sum = typename Shape::Sum;
+  using Stored = typename Shape::Stored;
+  using Sums = Vec<Sum, kRun>;
+  using Run = Packet<Stored, kRun>;
+  static constexpr int kPitch = Shape::kN + kSumsPadding;
+  static constexpr unsigned kRuns = Shape::kN / kRun;
+  static constexpr unsigned kRows = Shape::kM;
+  static constexpr int kEach = kRows * kRuns / Shape::kMostThreads;
+  static constexpr bool kHasPlain = Shape::kUnit != MatrixUnit::none && !Shape::kTransposed;
+
+  struct Tables {
+    Spot spots[kRows];
+    Sums bias[kRuns];
+  };
+  static_assert(sizeof(Tables) <= Shape::kTableBytes);
+
+  struct Place {
+    int row;
+    int n;
+    bool exists;
+  };
+
+  FALTUNG_DEVICE int first_channel() const { return share_.group * spec_.n + share_.n; }
+
+  // A thread's i-th run.
+  FALTUNG_DEVICE Place place_of(unsigned i, bool along_channels) const {
+    const auto thread = static_cast<unsigned>(thread_index());
+    constexpr unsigned kWorkers = Shape::kMostThreads;
+    const auto row =
+        static_cast<int>(along_channels ? thread / kRuns + i * (kWorkers / kRuns) : thread % kRows);
+    const int n = kRun * static_cast<int>(along_channels ? thread % kRuns
+                                                         : thread / kRows + i * (kWorkers / kRows));
+    return {row, n, row < rows_ && n < spec_.n - share_.n};
+  }
+
+  FALTUNG_DEVICE Sums sums_at(const Place& place) const {
+    return *reinterpret_cast<const Sums*>(sums_ + place.row * kPitch + place.n);
+  }
+
+  FALTUNG_DEVICE void finish_any() const {
+    FALTUNG_ROLLED for (int i = 0; i < kEach; ++i) {
+      const Place place = place_of(i, spec_.finish.result.channel == 1);
+      if (!place.exists) continue;
+      const Spot spot = tables_.spots[place.row];
+      const ChannelRun run{spot.result, first_channel() + place.n, spec_.n - share_.n - place.n};
+      if constexpr (Shape::kTransposed) {
+        store_run(spec_.finish.result, run, sums_at(place));  // another kernel combines the splits
+      } else {
+        finish_run(spec_.finish, spot, run, sums_at(place));
+      }
+    }
+  }
+
+  // A matrix unit ends a short sum so soon that the general code would take longer than it did.
+  // Here nothing is decided between the accesses, so those of several runs overlap.
+  template <bool kAdjacent>
+  FALTUNG_DEVICE void finish_plain() const {
+    constexpr int kAtOnce = 4;
+    const Finish& finish = spec_.finish;
+    FALTUNG_ROLLED for (int first = 0; first < kEach; first += kAtOnce) {
+      Run residuals[kAtOnce] = {};
+      FALTUNG_UNROLL for (int i = 0; i < kAtOnce; ++i) {
+        const Place place = place_of(first + i, kAdjacent);
+        if (finish.residual.data == nullptr || !place.exists) continue;
+        residuals[i] = load<kAdjacent>(finish.residual, tables_.spots[place.row].residual, place.n);
+      }
+      FALTUNG_UNROLL for (int i = 0; i < kAtOnce; ++i) {
+        const Place place = place_of(first + i, kAdjacent);
+        if (!place.exists) continue;
+        store<kAdjacent>(finish.result, tables_.spots[place.row].result, place.n,
+                         finished(place, residuals[i]));
+      }
+    }
+  }
+
+  FALTUNG_DEVICE Run finished(const Place& place, const Run& residual) const {
+    Sums sums = sums_at(place);
+    const Sums bias = tables_.bias[place.n / kRun];
+    FALTUNG_UNROLL for (int e = 0; e < kRun; ++e) sums[e] += bias[e];
+    if (spec_.finish.residual.data != nullptr) {
+      FALTUNG_UNROLL for (int e = 0; e < kRun; ++e) sums[e] +=
+          decode<Sum>(residual.get(e), Shape::kElement);
+    }
+    Run run{};
+    FALTUNG_UNROLL for (int e = 0; e < kRun; ++e) {
+      const Sum value = clamp_keeping_nan(sums[e], spec_.finish.low.f32, spec_.finish.high.f32);
+      run.put(e, static_cast<Stored>(encode(value, Shape::kElement)));
+    }
+    return run;
+  }
+
+  template <bool kAdjacent>
+  FALTUNG_DEVICE Stored* first_of(const TensorSpec& tensor, Index pixel, int n) const {
+    return reinterpret_cast<Stored*>(tensor.data) + pixel +
+           (first_channel() + n) * (kAdjacent ? 1 : tensor.channel);
+  }
+
+  template <bool kAdjacent>
+  FALTUNG_DEVICE Run load(const TensorSpec& tensor, Index pixel, int n) const {
+    const Stored* element = first_of<kAdjacent>(tensor, pixel, n);
+    if (kAdjacent) return *reinterpret_cast<const Run*>(element);
+    Run run{};
+    FALTUNG_UNROLL for (int e = 0; e < kRun; ++e, element += tensor.channel) run.put(e, *element);
+    return run;
+  }
+
+  template <bool kAdjacent>
+  FALTUNG_DEVICE void store(const TensorSpec& tensor, Index pixel, int n, const Run& run) const {
+    Stored* element = first_of<kAdjacent>(tensor, pixel, n);
+    if constexpr (kAdjacent) {
+      *reinterpret_cast<Run*>(element) = run;
+    } else {
+      FALTUNG_UNROLL for (int e = 0; e < kRun; ++e, element += tensor.channel)* element =
+          run.get(e);
+    }
+  }
+
+  const GemmSpec& spec_;
+  Share share_;
+  int rows_;
+  Tables& tables_;
+  Sum* sums_;
+};
+
+}  // namespace faltung::detail::gpu
