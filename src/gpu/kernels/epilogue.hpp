@@ -17,8 +17,7 @@ FALTUNG_DEVICE Spot spot_of(const Finish& finish, const Pixel& pixel) {
 }
 
 template <class T, int kCount>
-FALTUNG_DEVICE Vec<T, kCount> load_per_channel(const std::byte* values, ChannelRun run) {
-  run.pixel = 0;
+FALTUNG_DEVICE Vec<T, kCount> load_per_channel(const std::byte* values, const ChannelRun& run) {
   const TensorSpec tensor{const_cast<std::byte*>(values), kTypeOf<T>, sizeof(T), 0, 1};
   return load_run<T, kCount>(tensor, run);
 }
@@ -67,17 +66,17 @@ FALTUNG_DEVICE void requantize(const Finish& finish, const ChannelRun& run,
   }
 }
 
-// `run` names the channels; its pixel is not read.
+// `channels` says which bias and scale each sum has, and `run` where it lies from the spot.
 template <class Sum, int kCount>
-FALTUNG_DEVICE void finish_run(const Finish& finish, const Spot& spot, ChannelRun run,
-                               Vec<Sum, kCount> sums) {
+FALTUNG_DEVICE void finish_sums(const Finish& finish, const Spot& spot, const ChannelRun& channels,
+                                ChannelRun run, Vec<Sum, kCount> sums) {
   constexpr bool kIsReal = !std::is_same_v<Sum, Whole>;
   if (kIsReal && finish.scale != nullptr) {
-    const auto scales = load_per_channel<Sum, kCount>(finish.scale, run);
+    const auto scales = load_per_channel<Sum, kCount>(finish.scale, channels);
     FALTUNG_UNROLL for (int i = 0; i < kCount; ++i) sums[i] *= scales[i];
   }
   if (finish.bias != nullptr) {
-    const auto bias = load_per_channel<Sum, kCount>(finish.bias, run);
+    const auto bias = load_per_channel<Sum, kCount>(finish.bias, channels);
     FALTUNG_UNROLL for (int i = 0; i < kCount; ++i) sums[i] += bias[i];
   }
   if constexpr (kIsReal) {
@@ -88,10 +87,36 @@ FALTUNG_DEVICE void finish_run(const Finish& finish, const Spot& spot, ChannelRu
     }
     activate(finish, sums);
   } else if (finish.result.type != DType::s32) {
-    requantize(finish, run, sums);
+    requantize(finish, channels, sums);
   }
   run.pixel = spot.result;
   store_run(finish.result, run, sums);
+}
+
+// Several channels of one pixel. The run's own pixel is not read.
+template <class Sum, int kCount>
+FALTUNG_DEVICE void finish_run(const Finish& finish, const Spot& spot, const ChannelRun& run,
+                               const Vec<Sum, kCount>& sums) {
+  finish_sums(finish, spot, {0, run.first, run.count, run.step}, run, sums);
+}
+
+struct RowRun {
+  int count;
+  int step;
+};
+
+// Or several pixels of one channel, along the last axis, which then takes the channels' part.
+template <class Sum>
+FALTUNG_DEVICE void finish_row(Finish finish, Spot spot, int channel, const RowRun& pixels,
+                               const Vec<Sum, kRun>& sums) {
+  const auto turn = [&](TensorSpec& tensor, Index& offset) {
+    offset += channel_offset(tensor, channel);
+    tensor.channel = tensor.space[kAxes - 1];
+    tensor.jump = 0;
+  };
+  turn(finish.result, spot.result);
+  turn(finish.residual, spot.residual);
+  finish_sums(finish, spot, {0, channel, kRun, 0}, {0, 0, pixels.count, pixels.step}, sums);
 }
 
 }  // namespace faltung::detail::gpu

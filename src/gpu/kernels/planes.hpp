@@ -1,4 +1,4 @@
-// What the forward stencil and its weight gradient share: loading planes, and sliding over them.
+// Loading the planes of a stencil.
 #pragma once
 
 #include "gpu/kernels/windows.hpp"
@@ -13,37 +13,6 @@ struct Stride {
   int count;
 };
 
-// The outputs of one axis that a block takes. It removes their digits from `number`.
-FALTUNG_DEVICE Stride take_outputs(Index& number, const Lattice& lattice, const AxisSpec& axis) {
-  const int output_class = take_int(number, lattice.output_classes);
-  const int first =
-      output_class + take_int(number, lattice.tiles) * lattice.tile * lattice.output_step;
-  const int left = (axis.output - first + lattice.output_step - 1) / lattice.output_step;
-  return {first, lattice.output_step, clamped(left, 0, lattice.tile)};
-}
-
-// Some taps of one class.
-struct Piece {
-  int tap_class;
-  int first;  // within the class
-  int count;
-};
-
-FALTUNG_DEVICE Piece piece_at(const Lattice& lattice, const AxisSpec& axis, int number) {
-  const int tap_class = take_digit(number, lattice.tap_classes);
-  const int last_tap = tap_class + (lattice.class_taps - 1) * lattice.tap_step;
-  const int taps = lattice.class_taps - (last_tap < value_of(axis.kernel) ? 0 : 1);
-  return {tap_class, number * lattice.piece, lesser(taps - number * lattice.piece, lattice.piece)};
-}
-
-// The cells that these taps of these outputs read, padding included.
-FALTUNG_DEVICE Stride cells_of(const Lattice& lattice, const AxisSpec& axis, const Stride& outputs,
-                               const Piece& taps) {
-  const int tap = taps.tap_class + taps.first * lattice.tap_step;
-  return {outputs.first * value_of(axis.stride) + tap * value_of(axis.dilation) - axis.pad_begin,
-          lattice.cell_step, outputs.count + taps.count - 1};
-}
-
 struct Box {
   Index sample;
   int slice;
@@ -51,15 +20,6 @@ struct Box {
   Stride columns;
   Stride channels;
 };
-
-// The channels of x in a block's planes.
-FALTUNG_DEVICE Stride channels_of(const StencilSpec& spec, int first_group, int round) {
-  const int first = first_group * spec.group_in;
-  const int most = spec.planes.count;
-  if (spec.spans_groups)
-    return {first + round, spec.group_in, lesser(most, spec.groups - first_group)};
-  return {first + round * most, 1, lesser(most, spec.group_in - round * most)};
-}
 
 // Copies a box of a tensor into shared memory as factors. `windows` knows its sizes and border.
 template <class Sum>
@@ -70,72 +30,73 @@ class PlaneLoader {
       : tensor_(tensor), windows_(windows), factors_(factors), planes_(planes), box_(box) {}
 
   FALTUNG_DEVICE void load(Sum* target) const {
-    if (planes_.count >= kPlanesForRuns) {
-      load_across_planes(target);
-    } else {
-      load_within_planes(target);
+    const bool across = planes_.hop_rows == 0 && planes_.hop_columns == 0;
+    const int planes = across ? (box_.channels.count + kRun - 1) / kRun : box_.channels.count;
+    const int end = planes * value_of(planes_.first_rows) * value_of(planes_.first_columns);
+    FALTUNG_ROLLED for (int item = thread_index(); item < end; item += thread_count()) {
+      int plane = item;
+      const int column = take_digit(plane, planes_.first_columns);
+      const int row = take_digit(plane, planes_.first_rows);
+      if (row >= box_.rows.count || column >= box_.columns.count) continue;
+      if (across) plane *= kRun;
+      Sum* const first = target + plane * planes_.plane_pitch + row * planes_.pitch + column;
+      if (across) {
+        load_across(plane, row, column, first);
+      } else {
+        load_within(plane, row, column, first);
+      }
     }
   }
 
  private:
-  struct Cell {
-    Index source;
-    int target;  // negative outside the box
-    bool read;   // or else filled
-  };
-
-  FALTUNG_DEVICE Cell cell_at(int row, int column) const {
-    const Pixel pixel{box_.sample,
-                      {box_.slice, box_.rows.first + row * box_.rows.step,
-                       box_.columns.first + column * box_.columns.step}};
-    Reach reach{{pixel.at[0], pixel.at[1], pixel.at[2]}, 0, offset_of(tensor_, pixel), 0};
-    const bool wanted = row < box_.rows.count && column < box_.columns.count;
-    const bool read = wanted && resolve(tensor_, windows_, reach);
-    return {reach.offset, wanted ? row * planes_.pitch + column : -1, read};
+  FALTUNG_DEVICE int channel_of(int plane) const {
+    return box_.channels.first + plane * box_.channels.step;
   }
 
-  // A thread loads one cell of eight planes at once.
-  FALTUNG_DEVICE void load_across_planes(Sum* target) const {
-    const int runs = (box_.channels.count + kRun - 1) / kRun;
-    const int end = runs * value_of(planes_.rows) * value_of(planes_.columns);
-    FALTUNG_ROLLED for (int item = thread_index(); item < end; item += thread_count()) {
-      int number = item;
-      const int column = take_digit(number, planes_.columns);
-      const Cell cell = cell_at(take_digit(number, planes_.rows), column);
-      if (cell.target < 0) continue;
-      const int plane = number * kRun;
-      const int count = box_.channels.count - plane;
-      const ChannelRun run{cell.source, box_.channels.first + plane * box_.channels.step,
-                           cell.read ? count : 0, box_.channels.step};
-      const auto values = load_factors<Sum, kRun>(tensor_, run, factors_);
-      FALTUNG_UNROLL for (int i = 0; i < kRun; ++i) {
-        if (i < count) target[(plane + i) * planes_.plane_pitch + cell.target] = values[i];
-      }
+  FALTUNG_DEVICE Reach reach_of(const Pixel& cell) const {
+    return {{cell.at[0], cell.at[1], cell.at[2]}, 0, offset_of(tensor_, cell), 0};
+  }
+
+  FALTUNG_DEVICE Reach cell_at(int row, int column) const {
+    return reach_of({box_.sample,
+                     {box_.slice, box_.rows.first + row * box_.rows.step,
+                      box_.columns.first + column * box_.columns.step}});
+  }
+
+  FALTUNG_DEVICE void load_across(int plane, int row, int column, Sum* target) const {
+    Reach cell = cell_at(row, column);
+    const int count = box_.channels.count - plane;
+    const int read = resolve(tensor_, windows_, cell) ? count : 0;
+    const ChannelRun run{cell.offset, channel_of(plane), read, box_.channels.step};
+    const auto values = load_factors<Sum, kRun>(tensor_, run, factors_);
+    FALTUNG_UNROLL for (int i = 0; i < kRun; ++i, target += planes_.plane_pitch) {
+      if (i < count) *target = values[i];
     }
   }
 
-  // Or eight cells of one plane.
-  FALTUNG_DEVICE void load_within_planes(Sum* target) const {
-    const int end = box_.rows.count * value_of(planes_.columns);
-    FALTUNG_ROLLED for (int plane = 0; plane < box_.channels.count; ++plane) {
-      const Index channel =
-          channel_offset(tensor_, box_.channels.first + plane * box_.channels.step);
-      FALTUNG_ROLLED for (int item = thread_index(); item < end; item += kRun * thread_count()) {
-        ScatteredRun run;
-        int targets[kRun];
-        FALTUNG_UNROLL for (int i = 0; i < kRun; ++i) {
-          int row = item + i * thread_count();
-          const int column = take_digit(row, planes_.columns);
-          const Cell cell = cell_at(lesser(row, box_.rows.count), column);
-          run.offsets[i] = channel + cell.source;
-          run.exists[i] = cell.read;
-          targets[i] = cell.target;
-        }
-        const auto values = load_factors<Sum, kRun>(tensor_, run, factors_);
-        FALTUNG_UNROLL for (int i = 0; i < kRun; ++i) {
-          if (targets[i] >= 0) target[plane * planes_.plane_pitch + targets[i]] = values[i];
-        }
+  FALTUNG_DEVICE void load_within(int plane, int row, int column, Sum* target) const {
+    const Reach hop = reach_of(
+        {0, {0, planes_.hop_rows * box_.rows.step, planes_.hop_columns * box_.columns.step}});
+    const int hop_cells = planes_.hop_rows + planes_.hop_columns;
+    const int room = planes_.hop_rows > 0 ? box_.rows.count - row : box_.columns.count - column;
+    Reach cells[kRun] = {cell_at(row, column)};
+    cells[0].offset += channel_offset(tensor_, channel_of(plane));
+    ScatteredRun run;
+    FALTUNG_UNROLL for (int i = 0; i < kRun; ++i) {
+      if (i > 0) cells[i] = cells[i - 1] + hop;
+      run.exists[i] = i * hop_cells < room && is_inside(windows_, cells[i]);
+      run.offsets[i] = cells[i].offset;
+    }
+    if (windows_.border != Border::filled) {
+      FALTUNG_UNROLL for (int i = 0; i < kRun; ++i) {
+        run.exists[i] = i * hop_cells < room && resolve(tensor_, windows_, cells[i]);
+        run.offsets[i] = cells[i].offset;
       }
+    }
+    const auto values = load_factors<Sum, kRun>(tensor_, run, factors_);
+    const int hop_targets = planes_.hop_rows * planes_.pitch + planes_.hop_columns;
+    FALTUNG_UNROLL for (int i = 0; i < kRun; ++i, target += hop_targets) {
+      if (i * hop_cells < room) *target = values[i];
     }
   }
 
@@ -145,105 +106,5 @@ class PlaneLoader {
   const Planes& planes_;
   Box box_;
 };
-
-// A thread's kStrip neighbouring sums, for each of kOut lines of coefficients.
-template <class Sum, int kOut>
-class Strip {
- public:
-  // sum[k][j] += coefficients[k][u] * line[j + u] for each u below `count`. Both are read in whole
-  // quads, but what lies beyond is never multiplied: it might not be finite.
-  FALTUNG_DEVICE void slide(const Sum* line, const Sum* const (&coefficients)[kOut], int count) {
-    Quad window[kWindow];
-    FALTUNG_UNROLL for (int q = 0; q + 1 < kWindow; ++q) window[q] = quad_at(line + q * kQuad);
-    FALTUNG_ROLLED for (int first = 0; first < count; first += kWindow * kQuad) {
-      // The window is a ring, so after kWindow turns each quad is back in its registers.
-      turn<0>(window, line, coefficients, first, count);
-      if (first + kQuad >= count) break;
-      turn<1>(window, line, coefficients, first + kQuad, count);
-      if (first + 2 * kQuad >= count) break;
-      turn<2>(window, line, coefficients, first + 2 * kQuad, count);
-    }
-    terms_ += count;
-    if (terms_ < kSettleTerms) return;
-    terms_ = 0;
-    FALTUNG_UNROLL for (int k = 0; k < kOut; ++k) {
-      FALTUNG_UNROLL for (int j = 0; j < kStrip; ++j) settle(total_[k][j], running_[k][j]);
-    }
-  }
-
-  FALTUNG_DEVICE Vec<Sum, kStrip> sums(int k) const {
-    Vec<Sum, kStrip> all;
-    FALTUNG_UNROLL for (int j = 0; j < kStrip; ++j) all[j] = total_[k][j] + running_[k][j];
-    return all;
-  }
-
- private:
-  using Quad = Vec<Sum, kQuad>;
-  static constexpr int kWindow = kStrip / kQuad + 1;
-  static_assert(kWindow == 3);
-
-  static FALTUNG_DEVICE Quad quad_at(const Sum* first) {
-    return *reinterpret_cast<const Quad*>(first);
-  }
-
-  // Adds the terms from `u` on, up to a quad of them.
-  template <int kTurn>
-  FALTUNG_DEVICE void turn(Quad (&window)[kWindow], const Sum* line,
-                           const Sum* const (&coefficients)[kOut], int u, int count) {
-    window[(kTurn + kWindow - 1) % kWindow] = quad_at(line + u + kStrip);
-    Quad factors[kOut];
-    FALTUNG_UNROLL for (int k = 0; k < kOut; ++k) factors[k] = quad_at(coefficients[k] + u);
-    FALTUNG_UNROLL for (int t = 0; t < kQuad; ++t) {
-      if (t > 0 && u + t >= count) continue;
-      FALTUNG_UNROLL for (int j = 0; j < kStrip; ++j) {
-        const Sum cell = window[(kTurn + (t + j) / kQuad) % kWindow][(t + j) % kQuad];
-        FALTUNG_UNROLL for (int k = 0; k < kOut; ++k) running_[k][j] += factors[k][t] * cell;
-      }
-    }
-  }
-
-  Sum total_[kOut][kStrip] = {};
-  Sum running_[kOut][kStrip] = {};
-  int terms_ = 0;
-};
-
-template <class Sum>
-FALTUNG_DEVICE Sum sum_of(const Sum* first, int count, int stride) {
-  Sum sum = first[0];
-  FALTUNG_ROLLED for (int i = 1; i < count; ++i) sum += first[i * stride];
-  return sum;
-}
-
-// Where a thread works. Rows come first, which keeps a wave's loads in separate banks.
-struct Seat {
-  int row;
-  int strip;
-  int rest;
-};
-
-FALTUNG_DEVICE Seat seat_of_thread(const StencilSpec& spec) {
-  int number = thread_index();
-  const int row = take_digit(number, spec.thread_rows);
-  const int strip = take_digit(number, spec.thread_strips);
-  return {row, strip, number};
-}
-
-// The offset of a plane's weights for the first output channel of its group.
-FALTUNG_DEVICE Index weights_of_plane(const StencilSpec& spec, int first_group, int round,
-                                      int plane) {
-  const int group = spec.spans_groups ? first_group + plane : first_group;
-  const int channel = spec.spans_groups ? round : round * spec.planes.count + plane;
-  return Index{group} * spec.group_out * spec.layout.out + channel * spec.layout.in;
-}
-
-FALTUNG_DEVICE Index weights_of_piece(const StencilWeights& layout, int slice, const Piece& rows,
-                                      const Piece& columns) {
-  return slice * layout.slice + rows.tap_class * layout.row_class + rows.first * layout.row +
-         columns.tap_class * layout.column_class + columns.first;
-}
-
-FALTUNG_DEVICE int slice_of(const AxisSpec& axis, int output, int tap) {
-  return output * value_of(axis.stride) + tap * value_of(axis.dilation) - axis.pad_begin;
-}
 
 }  // namespace faltung::detail::gpu

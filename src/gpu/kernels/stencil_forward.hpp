@@ -2,7 +2,7 @@
 #pragma once
 
 #include "gpu/kernels/epilogue.hpp"
-#include "gpu/kernels/planes.hpp"
+#include "gpu/kernels/strips.hpp"
 
 namespace faltung::detail::gpu {
 
@@ -81,6 +81,22 @@ class StencilForward {
       return data + (k * planes + plane) * plane_pitch + row * pitch + column;
     }
 
+    FALTUNG_DEVICE Vec<Sum, kRun> across(const Sum* first, int count) const {
+      Vec<Sum, kRun> run;
+      FALTUNG_UNROLL for (int i = 0; i < kRun; ++i) run[i] = i < count ? first[i * plane_pitch] : 0;
+      return run;
+    }
+
+    // Added over `count` planes.
+    FALTUNG_DEVICE Vec<Sum, kRun> along(const Sum* first, int count) const {
+      auto run = *reinterpret_cast<const Vec<Sum, kRun>*>(first);
+      FALTUNG_ROLLED for (int plane = 1; plane < count; ++plane) {
+        const auto more = *reinterpret_cast<const Vec<Sum, kRun>*>(first + plane * plane_pitch);
+        FALTUNG_UNROLL for (int i = 0; i < kRun; ++i) run[i] += more[i];
+      }
+      return run;
+    }
+
     Sum* data;
     int pitch;
     int plane_pitch;
@@ -124,33 +140,29 @@ class StencilForward {
     const StencilSpec& spec = forward.stencil;
     const int groups = spec.spans_groups ? lesser(sums.planes, spec.groups - task.first_group) : 1;
     const int outs = lesser(kOut, spec.group_out - task.first_out);
-    const bool in_runs = spec.spans_groups && sums.planes >= kPlanesForRuns;
-    const int items =
-        (in_runs ? (groups + kRun - 1) / kRun : groups) * spec.rows.tile * spec.columns.tile;
+    const bool across = forward.runs_across_planes;
+    const int items = (across ? (groups + kRun - 1) / kRun : groups) * spec.rows.tile *
+                      value_of(forward.row_runs);
     FALTUNG_ROLLED for (int item = thread_index(); item < items; item += thread_count()) {
       int number = item;
-      const int column = take_digit(number, forward.tile_columns);
+      const int column = take_digit(number, forward.row_runs) * (across ? 1 : kRun);
       const int row = take_digit(number, spec.thread_rows);
+      const int plane = number * (across ? kRun : 1);
       if (row >= task.rows.count || column >= task.columns.count) continue;
       const Spot spot =
           spot_of(forward.finish, {task.sample,
                                    {task.slice, task.rows.first + row * task.rows.step,
                                     task.columns.first + column * task.columns.step}});
-      const int plane = in_runs ? number * kRun : number;
       FALTUNG_ROLLED for (int k = 0; k < outs; ++k) {
-        const ChannelRun run{0, (task.first_group + plane) * spec.group_out + task.first_out + k,
-                             groups - plane, spec.group_out};
+        const int channel = (task.first_group + plane) * spec.group_out + task.first_out + k;
         const Sum* const first = sums.at(k, plane, row, column);
-        if (in_runs) {
-          Vec<Sum, kRun> values;
-          FALTUNG_UNROLL for (int i = 0; i < kRun; ++i) {
-            values[i] = i < run.count ? first[i * sums.plane_pitch] : 0;
-          }
-          finish_run(forward.finish, spot, run, values);
+        if (across) {
+          finish_run(forward.finish, spot, {0, channel, groups - plane, spec.group_out},
+                     sums.across(first, groups - plane));
         } else {
-          const int terms = spec.spans_groups ? 1 : sums.planes;
-          finish_run(forward.finish, spot, run,
-                     Vec<Sum, 1>{{sum_of(first, terms, sums.plane_pitch)}});
+          finish_row(forward.finish, spot, channel,
+                     {task.columns.count - column, task.columns.step},
+                     sums.along(first, spec.spans_groups ? 1 : sums.planes));
         }
       }
     }

@@ -2,7 +2,7 @@
 // piece of the taps for several planes, and adds up one split of all tiles.
 #pragma once
 
-#include "gpu/kernels/planes.hpp"
+#include "gpu/kernels/strips.hpp"
 
 namespace faltung::detail::gpu {
 
@@ -102,10 +102,10 @@ class StencilGradient {
                                seat.row * spec.planes.pitch + seat.strip * kStrip;
     const Sum* const y_plane =
         planes + planes_of_x(spec) + (spec.spans_groups ? seat.rest * y_planes.plane_pitch : 0);
-    const int lines = value_of(y_planes.rows) * ((y.columns.count + kSegment - 1) / kSegment);
+    const int lines = value_of(gradient.tile_rows) * ((y.columns.count + kSegment - 1) / kSegment);
     FALTUNG_ROLLED for (int line = share; line < lines; line += value_of(gradient.shares)) {
       int segment = line;
-      const int row = take_digit(segment, y_planes.rows);
+      const int row = take_digit(segment, gradient.tile_rows);
       if (row >= y.rows.count) continue;
       const int column = segment * kSegment;
       const Sum* const coefficients[] = {y_plane + row * y_planes.pitch + column};

@@ -114,16 +114,18 @@ class Unfold {
     ScatteredRun run;
     FALTUNG_UNROLL for (int i = 0; i < kRun; ++i) {
       run.exists[i] = is_inside(spec.windows, places[i] + line);
-      run.offsets[i] = places[i].offset + line.offset;
+      run.offsets[i] = places[i].offset;
     }
     if (spec.windows.border != Border::filled) {
       FALTUNG_UNROLL for (int i = 0; i < kRun; ++i) {
         Reach cell = places[i] + line;
         run.exists[i] = places[i].count > 0 && resolve(spec.x, spec.windows, cell);
-        run.offsets[i] = cell.offset;
+        run.offsets[i] = cell.offset - line.offset;
       }
     }
-    Vec<Bits, kRun> bits = load_bits<Bits, kRun>(spec.x, run, spec.fill);
+    TensorSpec shifted = spec.x;
+    shifted.data += line.offset * shifted.size;
+    Vec<Bits, kRun> bits = load_bits<Bits, kRun>(shifted, run, spec.fill);
     if (places[kRun - 1].count > 0) return bits;
     FALTUNG_UNROLL for (int i = 0; i < kRun; ++i) bits[i] = places[i].count > 0 ? bits[i] : 0;
     return bits;

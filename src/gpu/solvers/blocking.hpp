@@ -38,6 +38,7 @@ class Stencil {
   // Without its memory.
   const StencilSpec& spec() const { return spec_; }
   Planes y_planes() const;
+  bool stores_across_planes() const;
   WeightLayout weights() const;
 
   Index tiles() const;   // of all samples

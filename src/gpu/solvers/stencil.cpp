@@ -38,8 +38,10 @@ class SlidingForward final : public PackingRoutine {
   }
 
   void compute(const Job& job, const Queue& queue) const override {
-    const StencilForwardSpec spec{with_memory(stencil_, conv(), job.input, job.weights),
-                                  stencil_.blocking().tile.columns, job.finish};
+    const bool across = stencil_.stores_across_planes();
+    const StencilForwardSpec spec{with_memory(stencil_, conv(), job.input, job.weights), across,
+                                  stencil_.blocking().tile.columns / (across ? 1 : kRun),
+                                  job.finish};
     queue.launch(kernel(), spec, stencil_.blocks(), stencil_.threads(), stencil_.shared_bytes());
   }
 
@@ -62,6 +64,7 @@ class SlidingGradient final : public SummingRoutine {
                                    .y = tensor_spec(conv().y, y),
                                    .y_bounds = windows_of(pixels_of_y(conv())),
                                    .y_planes = stencil_.y_planes(),
+                                   .tile_rows = stencil_.blocking().tile.rows,
                                    .shares = stencil_.blocking().shares,
                                    .rounds = stencil.rounds,
                                    .row_pieces = stencil.rows.pieces,

@@ -9,9 +9,6 @@ inline constexpr int kStrip = 8;     // neighbouring sums of one thread
 inline constexpr int kQuad = 4;      // values that one load from a plane or of weights brings
 inline constexpr int kSegment = 32;  // of a row of y: what the weight gradient slides over at once
 
-// From this many planes on, a block loads and stores them in runs of channels.
-inline constexpr int kPlanesForRuns = 4;
-
 // One of the last two axes, taken apart into problems without stride or dilation. Outputs
 // q + v * output_step and taps r + u * tap_step read the cells of one lattice, at v + u.
 struct Lattice {
@@ -37,13 +34,16 @@ struct StencilWeights {
   Index column_class = 0;
 };
 
-// The planes of a block, and how a thread finds its cell when they are loaded.
+// The planes of a block in shared memory. A thread loads a run at a time: one cell of eight planes,
+// or eight cells of one plane that lie a hop apart.
 struct Planes {
   int count = 1;
   int pitch = 0;
   int plane_pitch = 0;
-  Divisor32 columns;
-  Divisor32 rows;
+  int hop_rows = 0;  // both are zero if runs go across the planes
+  int hop_columns = 0;
+  Divisor32 first_columns;  // where runs start
+  Divisor32 first_rows;
 };
 
 struct StencilSpec {
@@ -73,7 +73,8 @@ struct StencilSpec {
 
 struct StencilForwardSpec {
   StencilSpec stencil;
-  Divisor32 tile_columns;
+  bool runs_across_planes = false;  // of the result; or else along its rows
+  Divisor32 row_runs;               // how many start in a row of the tile
   Finish finish;
 };
 
@@ -82,6 +83,7 @@ struct StencilGradientSpec {
   TensorSpec y;
   Windows y_bounds;  // only its sizes
   Planes y_planes;
+  Divisor32 tile_rows;
   Divisor32 shares;  // threads that divide a tile's lines among them
   Divisor64 rounds;
   Divisor64 row_pieces;

@@ -1,0 +1,148 @@
+// What the forward stencil and its weight gradient share: a block's part, and the sliding sum.
+#pragma once
+
+#include "gpu/kernels/planes.hpp"
+
+namespace faltung::detail::gpu {
+
+// The outputs of one axis that a block takes. It removes their digits from `number`.
+FALTUNG_DEVICE Stride take_outputs(Index& number, const Lattice& lattice, const AxisSpec& axis) {
+  const int output_class = take_int(number, lattice.output_classes);
+  const int first =
+      output_class + take_int(number, lattice.tiles) * lattice.tile * lattice.output_step;
+  const int left = (axis.output - first + lattice.output_step - 1) / lattice.output_step;
+  return {first, lattice.output_step, clamped(left, 0, lattice.tile)};
+}
+
+// Some taps of one class.
+struct Piece {
+  int tap_class;
+  int first;  // within the class
+  int count;
+};
+
+FALTUNG_DEVICE Piece piece_at(const Lattice& lattice, const AxisSpec& axis, int number) {
+  const int tap_class = take_digit(number, lattice.tap_classes);
+  const int last_tap = tap_class + (lattice.class_taps - 1) * lattice.tap_step;
+  const int taps = lattice.class_taps - (last_tap < value_of(axis.kernel) ? 0 : 1);
+  return {tap_class, number * lattice.piece, lesser(taps - number * lattice.piece, lattice.piece)};
+}
+
+// The cells that these taps of these outputs read, padding included.
+FALTUNG_DEVICE Stride cells_of(const Lattice& lattice, const AxisSpec& axis, const Stride& outputs,
+                               const Piece& taps) {
+  const int tap = taps.tap_class + taps.first * lattice.tap_step;
+  return {outputs.first * value_of(axis.stride) + tap * value_of(axis.dilation) - axis.pad_begin,
+          lattice.cell_step, outputs.count + taps.count - 1};
+}
+
+// The channels of x in a block's planes.
+FALTUNG_DEVICE Stride channels_of(const StencilSpec& spec, int first_group, int round) {
+  const int first = first_group * spec.group_in;
+  const int most = spec.planes.count;
+  if (spec.spans_groups)
+    return {first + round, spec.group_in, lesser(most, spec.groups - first_group)};
+  return {first + round * most, 1, lesser(most, spec.group_in - round * most)};
+}
+
+// A thread's kStrip neighbouring sums, for each of kOut lines of coefficients.
+template <class Sum, int kOut>
+class Strip {
+ public:
+  // sum[k][j] += coefficients[k][u] * line[j + u] for each u below `count`. Both are read in whole
+  // quads, but what lies beyond is never multiplied: it might not be finite.
+  FALTUNG_DEVICE void slide(const Sum* line, const Sum* const (&coefficients)[kOut], int count) {
+    Quad window[kWindow];
+    FALTUNG_UNROLL for (int q = 0; q + 1 < kWindow; ++q) window[q] = quad_at(line + q * kQuad);
+    FALTUNG_ROLLED for (int first = 0; first < count; first += kWindow * kQuad) {
+      // The window is a ring, so after kWindow turns each quad is back in its registers.
+      turn<0>(window, line, coefficients, first, count);
+      if (first + kQuad >= count) break;
+      turn<1>(window, line, coefficients, first + kQuad, count);
+      if (first + 2 * kQuad >= count) break;
+      turn<2>(window, line, coefficients, first + 2 * kQuad, count);
+    }
+    terms_ += count;
+    if (terms_ < kSettleTerms) return;
+    terms_ = 0;
+    FALTUNG_UNROLL for (int k = 0; k < kOut; ++k) {
+      FALTUNG_UNROLL for (int j = 0; j < kStrip; ++j) settle(total_[k][j], running_[k][j]);
+    }
+  }
+
+  FALTUNG_DEVICE Vec<Sum, kStrip> sums(int k) const {
+    Vec<Sum, kStrip> all;
+    FALTUNG_UNROLL for (int j = 0; j < kStrip; ++j) all[j] = total_[k][j] + running_[k][j];
+    return all;
+  }
+
+ private:
+  using Quad = Vec<Sum, kQuad>;
+  static constexpr int kWindow = kStrip / kQuad + 1;
+  static_assert(kWindow == 3);
+
+  static FALTUNG_DEVICE Quad quad_at(const Sum* first) {
+    return *reinterpret_cast<const Quad*>(first);
+  }
+
+  // Adds the terms from `u` on, up to a quad of them.
+  template <int kTurn>
+  FALTUNG_DEVICE void turn(Quad (&window)[kWindow], const Sum* line,
+                           const Sum* const (&coefficients)[kOut], int u, int count) {
+    window[(kTurn + kWindow - 1) % kWindow] = quad_at(line + u + kStrip);
+    Quad factors[kOut];
+    FALTUNG_UNROLL for (int k = 0; k < kOut; ++k) factors[k] = quad_at(coefficients[k] + u);
+    FALTUNG_UNROLL for (int t = 0; t < kQuad; ++t) {
+      if (t > 0 && u + t >= count) continue;
+      FALTUNG_UNROLL for (int j = 0; j < kStrip; ++j) {
+        const Sum cell = window[(kTurn + (t + j) / kQuad) % kWindow][(t + j) % kQuad];
+        FALTUNG_UNROLL for (int k = 0; k < kOut; ++k) running_[k][j] += factors[k][t] * cell;
+      }
+    }
+  }
+
+  Sum total_[kOut][kStrip] = {};
+  Sum running_[kOut][kStrip] = {};
+  int terms_ = 0;
+};
+
+template <class Sum>
+FALTUNG_DEVICE Sum sum_of(const Sum* first, int count, int stride) {
+  Sum sum = first[0];
+  FALTUNG_ROLLED for (int i = 1; i < count; ++i) sum += first[i * stride];
+  return sum;
+}
+
+// Where a thread works. Rows come first, which keeps a wave's loads in separate banks.
+struct Seat {
+  int row;
+  int strip;
+  int rest;
+};
+
+FALTUNG_DEVICE Seat seat_of_thread(const StencilSpec& spec) {
+  int number = thread_index();
+  const int row = take_digit(number, spec.thread_rows);
+  const int strip = take_digit(number, spec.thread_strips);
+  return {row, strip, number};
+}
+
+// The offset of a plane's weights for the first output channel of its group.
+FALTUNG_DEVICE Index weights_of_plane(const StencilSpec& spec, int first_group, int round,
+                                      int plane) {
+  const int group = spec.spans_groups ? first_group + plane : first_group;
+  const int channel = spec.spans_groups ? round : round * spec.planes.count + plane;
+  return Index{group} * spec.group_out * spec.layout.out + channel * spec.layout.in;
+}
+
+FALTUNG_DEVICE Index weights_of_piece(const StencilWeights& layout, int slice, const Piece& rows,
+                                      const Piece& columns) {
+  return slice * layout.slice + rows.tap_class * layout.row_class + rows.first * layout.row +
+         columns.tap_class * layout.column_class + columns.first;
+}
+
+FALTUNG_DEVICE int slice_of(const AxisSpec& axis, int output, int tap) {
+  return output * value_of(axis.stride) + tap * value_of(axis.dilation) - axis.pad_begin;
+}
+
+}  // namespace faltung::detail::gpu
