@@ -79,7 +79,7 @@ class Strip {
  private:
   using Quad = Vec<Sum, kQuad>;
   static constexpr int kWindow = kStrip / kQuad + 1;
-  static_assert(kWindow == 3);
+  static_assert(kWindow == 3 && kQuad == 4);
 
   static FALTUNG_DEVICE Quad quad_at(const Sum* first) {
     return *reinterpret_cast<const Quad*>(first);
@@ -92,13 +92,20 @@ class Strip {
     window[(kTurn + kWindow - 1) % kWindow] = quad_at(line + u + kStrip);
     Quad factors[kOut];
     FALTUNG_UNROLL for (int k = 0; k < kOut; ++k) factors[k] = quad_at(coefficients[k] + u);
-    FALTUNG_UNROLL for (int t = 0; t < kQuad; ++t) {
-      if (t > 0 && u + t >= count) continue;
+    const auto add_term = [&](int t) {
       FALTUNG_UNROLL for (int j = 0; j < kStrip; ++j) {
         const Sum cell = window[(kTurn + (t + j) / kQuad) % kWindow][(t + j) % kQuad];
         FALTUNG_UNROLL for (int k = 0; k < kOut; ++k) running_[k][j] += factors[k][t] * cell;
       }
+    };
+    // One branch for a whole quad, which is what large kernels mostly have.
+    if (u + kQuad <= count) {
+      FALTUNG_UNROLL for (int t = kQuad - 1; t >= 0; --t) add_term(t);
+      return;
     }
+    add_term(0);
+    if (u + 1 < count) add_term(1);
+    if (u + 2 < count) add_term(2);
   }
 
   Sum total_[kOut][kStrip] = {};

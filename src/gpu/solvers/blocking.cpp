@@ -41,73 +41,7 @@ Lattice lattice_of(const Axis& axis, Index tile, Index piece) {
           .pieces = static_cast<int>(tap_classes * ceil_div(dense.taps, piece))};
 }
 
-// Counted in the code for sm_90, for each run.
-constexpr double kAdjacentInstructions = 190;
-constexpr double kAcrossInstructions = 240;
-constexpr double kWithinInstructions = 210;
-
-// Some channels of a tensor, over some cells.
-struct Block {
-  const Addressing& tensor;
-  Index planes;
-  Index channel_step;
-  Extent cells;
-  Index cell_step;
-
-  // Whether eight channels lie closer together than eight cells.
-  bool favours_channels() const {
-    return 2 * planes >= kRun &&
-           std::abs(tensor.channel * channel_step) < std::abs(tensor.space[2]);
-  }
-
-  // What moving it takes from the cache.
-  double bytes() const {
-    const auto sectors = [&](Index elements, Index stride) {
-      const double span = product(elements, std::abs(stride), size_of(tensor.type));
-      return std::min(product(elements), std::floor(span / kSectorBytes) + 1);
-    };
-    return kSectorBytes * product(cells.rows) *
-           std::min(product(cells.columns, sectors(planes, tensor.channel * channel_step)),
-                    product(planes, sectors(cells.columns, tensor.space[2] * cell_step)));
-  }
-};
-
-double runs_of(const Planes& planes) {
-  const bool across = planes.hop_rows + planes.hop_columns == 0;
-  return product(across ? ceil_div(planes.count, kRun) : planes.count, planes.first_rows.value,
-                 planes.first_columns.value);
-}
-
-double instructions_of(const Planes& planes, const Block& block) {
-  if (planes.hop_rows + planes.hop_columns > 0) return runs_of(planes) * kWithinInstructions;
-  const bool adjacent = block.tensor.channel * block.channel_step == 1;
-  return runs_of(planes) * (adjacent ? kAdjacentInstructions : kAcrossInstructions);
-}
-
-// Rows an odd number of quads apart lie in different banks. Threads read whole quads past the end.
-Planes planes_of(const Block& block, Index read_columns) {
-  const auto [rows, columns] = block.cells;
-  const Index pitch = (ceil_div(read_columns, kQuad) | 1) * kQuad;
-  const Planes across{static_cast<int>(block.planes),
-                      static_cast<int>(pitch),
-                      static_cast<int>(pitch * rows),
-                      0,
-                      0,
-                      columns,
-                      rows};
-  if (block.favours_channels()) return across;
-  Planes down = across;
-  down.first_rows = down.hop_rows = static_cast<int>(ceil_div(rows, kRun));
-  Planes along = across;
-  along.first_columns = along.hop_columns = static_cast<int>(ceil_div(columns, kRun));
-  // Neighbouring threads should read neighbouring cells, which short hops along a row prevent.
-  constexpr int kLeastHop = 8;
-  const bool may_go_along = along.hop_columns >= kLeastHop || 2 * rows < kRun;
-  return std::ranges::min({down, across, may_go_along ? along : down}, {},
-                          [&](const Planes& planes) { return instructions_of(planes, block); });
-}
-
-Block block_of_x(const Conv& conv, const Blocking& blocking) {
+Slab slab_of_x(const Conv& conv, const Blocking& blocking) {
   const Axis& axis = conv.axes[2];
   const Dense dense(axis);
   const Extent cells{blocking.tile.rows + blocking.piece.rows - 1,
@@ -116,7 +50,7 @@ Block block_of_x(const Conv& conv, const Blocking& blocking) {
           dense.output_step * axis.stride};
 }
 
-Block block_of_y(const Conv& conv, const Blocking& blocking) {
+Slab slab_of_y(const Conv& conv, const Blocking& blocking) {
   return {conv.y, blocking.spans_groups ? blocking.planes : 1, conv.group_out, blocking.tile,
           Dense(conv.axes[2]).output_step};
 }
@@ -177,7 +111,7 @@ Stencil::Stencil(const Conv& conv, const Blocking& blocking) : conv_(conv), bloc
   spec_.group_in = static_cast<int>(conv.group_in);
   spec_.group_out = static_cast<int>(conv.group_out);
   spec_.spans_groups = blocking.spans_groups;
-  spec_.planes = planes_of(block_of_x(conv, blocking),
+  spec_.planes = planes_of(slab_of_x(conv, blocking),
                            tile.columns + round_up(piece.columns, is_gradient() ? kStrip : kQuad));
   spec_.group_blocks = ceil_div(conv.groups, blocking.spans_groups ? planes : 1);
   spec_.out_blocks = ceil_div(conv.group_out, blocking.outs);
@@ -195,11 +129,11 @@ Stencil::Stencil(const Conv& conv, const Blocking& blocking) : conv_(conv), bloc
 }
 
 Planes Stencil::y_planes() const {
-  return planes_of(block_of_y(conv_, blocking_), blocking_.tile.columns);
+  return planes_of(slab_of_y(conv_, blocking_), blocking_.tile.columns);
 }
 
 bool Stencil::stores_across_planes() const {
-  return block_of_y(conv_, blocking_).favours_channels();
+  return slab_of_y(conv_, blocking_).favours_channels();
 }
 
 WeightLayout Stencil::weights() const {
@@ -250,8 +184,8 @@ double Stencil::cycles(const Chip& chip) const {
   constexpr double kTurnInstructions = 150;  // of each thread, to find a piece or a tile
   constexpr double kLineInstructions = 25;   // around each slide
   const Blocking& b = blocking_;
-  const Block x = block_of_x(conv_, b);
-  const Block y = block_of_y(conv_, b);
+  const Slab x = slab_of_x(conv_, b);
+  const Slab y = slab_of_y(conv_, b);
   const Planes y_runs = y_planes();  // storing them costs about as much
   const auto sliding = [&](double terms, double lines) {
     return product(round_up(workers(), 32)) *
@@ -272,7 +206,7 @@ double Stencil::cycles(const Chip& chip) const {
   const double instructions = slides + turns * instructions_of(spec_.planes, x) +
                               y_turns * instructions_of(y_runs, y) +
                               (turns + 2) * threads() * kTurnInstructions;
-  constexpr int kResidentThreads = 768;
+  constexpr int kResidentThreads = 512;
   return gpu::cycles(
       chip, {.blocks = product(blocks(), splits(chip)),
              .resident = kResidentThreads / threads(),

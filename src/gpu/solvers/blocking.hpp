@@ -5,16 +5,11 @@
 #include <string>
 
 #include "gpu/runtime/driver.hpp"
+#include "gpu/solvers/planes.hpp"
 #include "gpu/solvers/routines.hpp"
 #include "gpu/specs/stencil.hpp"
 
 namespace faltung::detail::gpu {
-
-// For the last two axes.
-struct Extent {
-  Index rows = 1;
-  Index columns = 1;
-};
 
 // Nothing here depends on the batch, so it fixes the order of a sample's sums.
 struct Blocking {
