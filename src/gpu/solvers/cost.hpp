@@ -31,9 +31,11 @@ struct Work {
 inline double cycles(const Chip& chip, const Work& work) {
   const int resident = std::clamp(chip.shared_bytes / (work.shared_bytes + 1), 1, work.resident);
   const double each = std::ceil(work.blocks / chip.processors);
-  return kLaunchCycles +
-         std::max({each * work.busy, std::ceil(each / resident) * (work.busy + work.waiting),
-                   work.bytes / (kMemoryBytes * chip.processors)});
+  const double computing =
+      std::max(each * work.busy, std::ceil(each / resident) * (work.busy + work.waiting));
+  const double moving = work.bytes / (kMemoryBytes * chip.processors);
+  // The two never overlap entirely.
+  return kLaunchCycles + std::max(computing, moving) + std::min(computing, moving) / 4;
 }
 
 // Of a kernel that only moves bytes.
