@@ -41,6 +41,7 @@ Outlet::Outlet(const Backend& backend, const Conv& conv, Along along, Kernels ke
   if (conv.requantizes()) {
     finish_.side = along == Along::channels ? Finish::Side::scales : Finish::Side::scale;
     finish_.curve = Finish::Curve::clamp;
+    finish_.moves = curve_.zero_point != 0;
   } else if (curve && kernels != Kernels::nothing && (in_place_ || !residual_)) {
     finish_.side = residual_ ? Finish::Side::residual : Finish::Side::none;
     finish_.curve = *curve;

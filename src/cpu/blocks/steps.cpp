@@ -27,8 +27,8 @@ constexpr Index kTapGranule = 4;
 
 }  // namespace
 
-Steps::Steps(const Conv& conv, Index max_terms, Index min_channels, Index word)
-    : group_in_(ceil_div(conv.group_in, word)),
+Steps::Steps(const Conv& conv, Index max_terms, Index min_channels)
+    : group_in_(conv.group_in),
       kernel_{conv.axes[0].kernel, conv.axes[1].kernel, conv.axes[2].kernel} {
   Index room = std::max<Index>(1, max_terms / std::min(min_channels, group_in_));
   for (int axis = kAxes - 1; axis >= 0; --axis) {

@@ -19,10 +19,9 @@ struct Step {
   bool first = true;
   bool last = true;
 
-  // Its single channels in the whole tensor.
-  Range inputs(const Conv& conv, Index group, Index word = 1) const {
-    const Index base = group * conv.group_in;
-    return {base + channels.begin * word, base + std::min(channels.end * word, conv.group_in)};
+  // Its channels in the whole tensor.
+  Range inputs(const Conv& conv, Index group) const {
+    return shifted(channels, group * conv.group_in);
   }
   Index tap_count() const { return taps[0].size() * taps[1].size() * taps[2].size(); }
   Index terms() const { return channels.size() * tap_count(); }
@@ -33,8 +32,8 @@ struct Step {
 class Steps {
  public:
   // Steps of at most `max_terms`. The kernel is cut only where a step could otherwise not have
-  // `min_channels`. Channels are counted in words of `word` each, here and in every Step.
-  Steps(const Conv& conv, Index max_terms, Index min_channels, Index word = 1);
+  // `min_channels`.
+  Steps(const Conv& conv, Index max_terms, Index min_channels);
 
   // Of the largest step.
   Index channels() const { return channels_; }

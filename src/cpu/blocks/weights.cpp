@@ -73,24 +73,26 @@ void WeightReader::settle(const WeightMatrix& matrix) const {
   }
 }
 
-void WeightReader::read_step(const Step& step, const WeightMatrix& matrix, Index tap_terms) const {
+void WeightReader::read_step(const Step& step, const WeightMatrix& matrix, const Run& run) const {
   const auto& [d, h, w] = step.taps;
-  const Index tap = tap_terms * matrix.term_pitch;
+  const Index run_pitch = run.terms * matrix.term_pitch;
+  const Index row_pitch = w.size() / run.taps * run_pitch;
   const Index channel = matrix.channels.begin;
   copy(filter_.offset(channel / conv_.group_out, channel % conv_.group_out, step.channels.begin,
                       {d.begin, h.begin, w.begin}),
        matrix.data,
-       {{d.size(), filter_.tap[0], h.size() * w.size() * tap},
-        {h.size(), filter_.tap[1], w.size() * tap},
-        {w.size(), filter_.tap[2], tap},
+       {{d.size(), filter_.tap[0], h.size() * row_pitch},
+        {h.size(), filter_.tap[1], row_pitch},
+        {w.size(), filter_.tap[2],
+         run.taps > 1 ? step.channels.size() * matrix.term_pitch : run_pitch},
         {step.channels.size(), filter_.in, matrix.term_pitch},
         {matrix.channels.size(), filter_.out, matrix.channel_pitch}});
   if (matrix.data.type == DType::s8) return;
   // Terms that only fill a word stay zero.
-  const Index runs = tap_terms > step.channels.size() ? step.tap_count() : 1;
-  WeightMatrix run = matrix;
-  run.terms = step.terms() / runs;
-  for (Index i = 0; i < runs; ++i, run.data += tap) settle(run);
+  const Index parts = matrix.terms > step.terms() ? step.tap_count() / run.taps : 1;
+  WeightMatrix part = matrix;
+  part.terms = step.terms() / parts;
+  for (Index i = 0; i < parts; ++i, part.data += run_pitch) settle(part);
 }
 
 Index WeightReader::sum_of_weights(Index channel) const {
@@ -109,8 +111,8 @@ void WeightReader::read_biases(Range channels, Pointer to, Index copies) const {
                  {{copies, 0, 1}, {channels.size(), bias.stride, copies}});
   }
   // Integer kernels multiply x as it is stored, so its zero point comes off the bias.
-  const bool shifted = conv_.x.type == DType::s8 && factor_type(backend_.arithmetic()) == DType::u8;
-  const Index zero = conv_.quantization.x_zero_point + (shifted ? 128 : 0);
+  const bool raised = conv_.x.type == DType::s8 && factor_type(backend_.arithmetic()) == DType::u8;
+  const Index zero = conv_.quantization.x_zero_point + (raised ? 128 : 0);
   for (Index k = 0; k < channels.size() && zero != 0; ++k) {
     const auto excess = static_cast<std::uint32_t>(zero * sum_of_weights(channels.begin + k));
     for (Index i = 0; i < copies; ++i) to.as<std::uint32_t>()[k * copies + i] -= excess;

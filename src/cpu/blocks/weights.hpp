@@ -31,17 +31,18 @@ class WeightReader {
   WeightReader(const Backend& backend, const Conv& conv, const Filter& filter)
       : backend_(backend), conv_(conv), filter_(filter) {}
 
-  const Backend& backend() const { return backend_; }
-  const Conv& conv() const { return conv_; }
-
   // Only converts. `first` is an offset into the filter.
   void copy(Index first, Pointer to, std::initializer_list<Loop> loops) const;
   // What is left to do for integer weights once they are copied.
   void settle(const WeightMatrix& matrix) const;
 
-  // Both, with the terms ordered [tap][channel] and `tap_terms` of them for each tap. A matrix in
-  // s8 is not settled.
-  void read_step(const Step& step, const WeightMatrix& matrix, Index tap_terms) const;
+  // The channels of `taps` neighbouring taps, and the terms that they take up.
+  struct Run {
+    Index taps;
+    Index terms;
+  };
+  // Both, with the terms ordered [tap][channel] in such runs. A matrix in s8 is not settled.
+  void read_step(const Step& step, const WeightMatrix& matrix, const Run& run) const;
 
   // Each `copies` times over. Kernels always add a bias; without one it is zero.
   void read_biases(Range channels, Pointer to, Index copies = 1) const;

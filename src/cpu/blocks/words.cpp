@@ -39,8 +39,8 @@ void join(const Word* rows, Index width, Word* to) {
 
 }  // namespace
 
-Backend densest(const Conv& conv, const Backend& backend) {
-  if (!backend.generates_code() || conv.group_in == 1) return backend;
+Backend densest(const Conv& conv, const Backend& backend, Index factors) {
+  if (!backend.generates_code() || factors == 1) return backend;
   if (is_integer(conv.x.type)) {
     return backend.with(backend.dialect().vnni ? Arithmetic::byte_quads : Arithmetic::split_quads);
   }
@@ -50,36 +50,59 @@ Backend densest(const Conv& conv, const Backend& backend) {
   return pairs ? backend.with(Arithmetic::bf16_pairs) : backend;
 }
 
-Index chain_words(const Conv& conv, Arithmetic arithmetic, Index most) {
+bool can_join_taps(const Conv& conv) {
+  constexpr Index kMostFactors = 128;  // which no step has to cut
+  const Axis& axis = conv.axes[2];
+  return is_integer(conv.x.type) && conv.group_in < 4 && axis.dilation == 1 &&
+         axis.stride <= axis.kernel && axis.kernel > 1 &&
+         axis.kernel <= kMostFactors / conv.group_in;
+}
+
+Words::Words(const Conv& conv, Arithmetic arithmetic, Index run_taps)
+    : arithmetic_(arithmetic),
+      factors_(word_factors(arithmetic)),
+      run_taps_(run_taps),
+      channels_(conv.group_in),
+      counted_(conv) {
+  counted_.group_in = ceil_div(channels_ * run_taps, factors_);
+  counted_.axes[2].kernel /= run_taps;
+}
+
+Steps Words::steps(Index most, Index least_channels) const {
   // Integers are exact, and rounding to a short float hides what a pair adds.
-  return std::min(most, kMaxChain / (conv.y.type == DType::f32 ? word_factors(arithmetic) : 1));
+  const Index exact = kMaxChain / (counted_.y.type == DType::f32 ? factors_ : 1);
+  return {counted_, std::min(most, exact), least_channels};
+}
+
+Step Words::singles(Step step) const {
+  step.channels = {step.channels.begin * factors_,
+                   std::min(step.channels.end * factors_, channels_)};
+  step.taps[2] = {step.taps[2].begin * run_taps_, step.taps[2].end * run_taps_};
+  return step;
 }
 
 void clear_spare_factors(Pointer buffer, Index elements, Index channels) {
   if (buffer.type == DType::bf16 && channels % 2 != 0) clear(buffer, elements);
 }
 
-void read_words(const WeightReader& reader, const Step& step, const WeightMatrix& matrix,
-                std::byte* scratch) {
-  const Arithmetic arithmetic = reader.backend().arithmetic();
-  const Index word = word_factors(arithmetic);
+void Words::read(const WeightReader& reader, const Step& step, const WeightMatrix& matrix,
+                 std::byte* scratch) const {
   const bool by_rows = matrix.term_pitch == 1 && matrix.channel_pitch == matrix.terms;
   const Index width = by_rows ? matrix.channels.size() : matrix.term_pitch;
+  WeightMatrix unjoined = matrix;
+  if (factors_ > 1) unjoined.data = {scratch, sum_type(arithmetic_)};
+  unjoined.terms *= factors_;
+  if (by_rows) unjoined.channel_pitch *= factors_;
 
-  WeightMatrix singles = matrix;
-  if (word > 1) singles.data = {scratch, sum_type(arithmetic)};
-  singles.terms *= word;
-  if (by_rows) singles.channel_pitch *= word;
-  Step single = step;
-  single.channels = step.inputs(reader.conv(), 0, word);
-  if (single.terms() * matrix.channels.size() < singles.terms * width) {
-    clear(singles.data, singles.terms * width);
+  const Step single = singles(step);
+  if (single.terms() * matrix.channels.size() < unjoined.terms * width) {
+    clear(unjoined.data, unjoined.terms * width);
   }
-  reader.read_step(single, singles, step.channels.size() * word);
-  if (word == 1) return;
-  const Word* from = singles.data.as<Word>();
-  if (by_rows) return join_rows(arithmetic, from, matrix.terms * width, 1, matrix.data.as<Word>());
-  join_rows(arithmetic, from, matrix.terms, width, matrix.data.as<Word>());
+  reader.read_step(single, unjoined, {run_taps_, step.channels.size() * factors_});
+  if (factors_ == 1) return;
+  const Word* from = unjoined.data.as<Word>();
+  if (by_rows) return join_rows(arithmetic_, from, matrix.terms * width, 1, matrix.data.as<Word>());
+  join_rows(arithmetic_, from, matrix.terms, width, matrix.data.as<Word>());
 }
 
 }  // namespace faltung::detail

@@ -239,8 +239,8 @@ void Assembler::apply_side(const Finish& finish, const Vector& sum, const Place&
 void Assembler::store_finished(const Finish& finish, const Place& to, const Vector& sum,
                                int count) {
   apply_curve(finish.curve, sum);
-  if (finish.requantizes()) {
-    vcvtps2dq(sum, sum);
+  if (finish.requantizes()) vcvtps2dq(sum, sum);
+  if (finish.moves) {
     broadcast(spare(0), rdi + curve_values_ + offsetof(CurveValues, zero_point));
     add_sums(sum, spare(0));
   }

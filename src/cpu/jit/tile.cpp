@@ -247,7 +247,11 @@ class TileEmitter : public Assembler {
 
     L(finished);
     const Finish& finish = spec_.finish;
-    if (finish.has_side()) {
+    if (finish.side == Finish::Side::scales) {
+      mov(b_, arg(offsetof(TileCall, side)));
+      for (int i = 0; i < spec_.rows * vectors_; ++i)
+        apply_side(finish, vec(i), b_ + i % vectors_ * vector_bytes(), lanes());
+    } else if (finish.has_side()) {
       for_each_sum(
           side(), finish.side == Finish::Side::scale ? 0 : lanes(),
           [&](const Vector& s, const Place& at, int count) { apply_side(finish, s, at, count); });

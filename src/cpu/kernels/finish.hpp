@@ -26,6 +26,7 @@ struct Finish {
 
   Side side = Side::none;
   Curve curve = Curve::none;
+  bool moves = false;       // the zero point is not zero
   DType type = DType::f32;  // of the result and the residual; the twins take only that of the sums
 
   constexpr bool has_side() const { return side != Side::none; }

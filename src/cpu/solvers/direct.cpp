@@ -43,8 +43,8 @@ class Direct final : public BoxRoutine, DirectScheme {
   }
 
   std::string packing_format() const override {
-    return concat("direct ", backend.describe(), " ", steps.describe(), " ", panels.width(0), "+",
-                  panels.total_width());
+    return concat("direct ", backend.describe(), " ", steps.describe(), " ", run_taps, " ",
+                  panels.width(0), "+", panels.total_width());
   }
 
   void pack(const Filter& filter, std::byte* packed, Team& team) const override {
@@ -109,7 +109,7 @@ class Direct final : public BoxRoutine, DirectScheme {
     reader.read_biases(channels, bias);
     steps.for_each([&](const Step& step) {
       const Pointer to = weights_.in(packed) + weights_offset(group, step, panel);
-      read_words(reader, step, {to, channels, step.terms(), width, 1}, scratch);
+      words.read(reader, step, {to, channels, step.terms(), width, 1}, scratch);
     });
   }
 
@@ -141,10 +141,11 @@ class Direct final : public BoxRoutine, DirectScheme {
   void run_step(const Work& work, const Step& step, Regions& regions) const {
     const auto& [operands, scratch, box, group, group_panels, lent_target] = work;
     TileCall call{.start = step.first ? TileStart::bias : TileStart::sums, .curve = outlet.curve()};
-    const Range inputs = step.inputs(conv, group, word);
+    const Step single = words.singles(step);
+    const Range inputs = single.inputs(conv, group);
     clear_spare_factors(window_.in(scratch), inlet_.pitches().elements, inputs.size());
     call.a = inlet_.open(backend.simd(), conv, operands.input,
-                         {box, inputs, step.taps, !skips_padding}, window_.in(scratch));
+                         {box, inputs, single.taps, !skips_padding}, window_.in(scratch));
 
     const Index mean_terms = regions.set_step(step) / box.positions();
     for (Index panel = group_panels.begin; panel < group_panels.end; ++panel) {
@@ -210,29 +211,41 @@ bool can_read_in_place(const Conv& conv, Arithmetic arithmetic) {
   return is_contiguous(conv.x, Along::channels);
 }
 
+Candidate direct_candidate(const char* variant, const DirectScheme& scheme,
+                           const Context& context) {
+  const double cycles = with_weights(context, scheme.partition(1).cycles(), scheme.weight_bytes());
+  Candidate candidate = candidate_of<Direct>(variant, scheme, cycles);
+  if (scheme.backend.arithmetic() != Arithmetic::byte_quads) return candidate;
+  candidate.build = [scheme, narrow = std::move(candidate.build)](const Conv& sized, int threads) {
+    const DirectScheme wide{sized,          scheme.backend.with(Arithmetic::split_quads),
+                            scheme.gathers, scheme.skips_padding,
+                            scheme.phases,  scheme.run_taps};
+    return by_weight_range(sized, narrow(sized, threads), std::make_unique<Direct>(wide, threads));
+  };
+  return candidate;
+}
+
 Offer offer_direct(const Conv& conv, const Context& context) {
-  const Backend backend = densest(conv, Backend(conv, context));
+  const Backend plain(conv, context);
+  if (can_join_taps(conv) && plain.generates_code()) {
+    const Index taps = conv.axes[2].kernel;
+    const DirectScheme scheme{conv, densest(conv, plain, taps), true, false, {1, 1, 1}, taps};
+    return {{direct_candidate("joined_taps", scheme, context)}};
+  }
+  const Backend backend = densest(conv, plain, conv.group_in);
   Offer offer;
-  const auto add = [&](const char* variant, bool gathers, bool skips_padding) {
-    const DirectScheme scheme{conv, backend, gathers, skips_padding};
-    const double cycles =
-        with_weights(context, scheme.partition(1).cycles(), scheme.weight_bytes());
-    Candidate& candidate =
-        offer.candidates.emplace_back(candidate_of<Direct>(variant, scheme, cycles));
-    if (backend.arithmetic() != Arithmetic::byte_quads) return;
-    candidate.build = [=, narrow = std::move(candidate.build)](const Conv& sized, int threads) {
-      const DirectScheme wide{sized, backend.with(Arithmetic::split_quads), gathers, skips_padding};
-      return by_weight_range(sized, narrow(sized, threads),
-                             std::make_unique<Direct>(wide, threads));
-    };
+  const auto add = [&](const char* variant, const DirectScheme& scheme) {
+    offer.candidates.push_back(direct_candidate(variant, scheme, context));
   };
   const bool padded = std::ranges::any_of(conv.axes, is_padded);
   // In quads, s8 is moved up by 128, and its zeros with it.
-  const bool shifted = conv.x.type == DType::s8 && word_factors(backend.arithmetic()) > 1;
-  const bool can_skip = !padded || (padding_is_zero(conv) && !shifted);
-  if (can_skip && can_read_in_place(conv, backend.arithmetic())) add("in_place", false, true);
-  if (can_skip) add("gathered", true, true);
-  if (padded) add("padded", true, false);
+  const bool raised = conv.x.type == DType::s8 && word_factors(backend.arithmetic()) > 1;
+  if (!padded || (padding_is_zero(conv) && !raised)) {
+    if (can_read_in_place(conv, backend.arithmetic()))
+      add("in_place", {conv, backend, false, true});
+    add("gathered", {conv, backend, true, true});
+  }
+  if (padded) add("padded", {conv, backend, true, false});
   return offer;
 }
 

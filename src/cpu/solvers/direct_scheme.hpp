@@ -25,9 +25,10 @@ struct DirectScheme {
   bool gathers;
   bool skips_padding;
   Index3 phases = {1, 1, 1};
-  Index word = word_factors(backend.arithmetic());
-  Index group_words = ceil_div(conv.group_in, word);
-  Steps steps{conv, chain_words(conv, backend.arithmetic(), kMaxChain), kMinStepChannels, word};
+  Index run_taps = 1;  // see Words
+  Words words{conv, backend.arithmetic(), run_taps};
+  Index word = words.factors();
+  Steps steps = words.steps(kMaxChain, kMinStepChannels);
   Panels panels{backend, conv.group_out};
   Outlet outlet{backend, conv, Along::channels};
   double valid = skips_padding ? valid_share(conv.axes[0]) * valid_share(conv.axes[1]) *
@@ -39,7 +40,7 @@ struct DirectScheme {
 
   // In words of the packed weights.
   Index term_size(Index width) const { return width * weight_words(backend.arithmetic()); }
-  Index group_size() const { return group_words * conv.taps() * term_size(panels.total_width()); }
+  Index group_size() const { return words.terms() * term_size(panels.total_width()); }
   double weight_bytes() const {
     return 1.0 * conv.groups * group_size() * (has_scaled_weights(conv) ? 1 : backend.sum_bytes());
   }
@@ -54,6 +55,11 @@ struct DirectScheme {
     std::array<Cells, kAxes> cells;
     for (int a = 0; a < kAxes; ++a) {
       cells[a] = Cells::compact(conv.axes[a], {0, shape.outputs[a], phases[a]}, steps.taps()[a]);
+    }
+    if (run_taps > 1) {
+      cells[2] = Cells::span(conv.axes[2], {0, shape.outputs[2]}, run_taps);
+      return Inlet::gathered(cells,
+                             Pitches::of_pixels(shape.samples, sizes_of(cells), conv.group_in));
     }
     // Short pixels lie packed, so that a row of taps is one run.
     const Index channels = steps.channels();
@@ -71,7 +77,7 @@ struct DirectScheme {
   TaskCost estimate(const BoxShape& shape) const {
     const Inlet inlet = gathering(shape);
     const double positions = shape.positions();
-    const double terms = valid * group_words * conv.taps();
+    const double terms = valid * words.terms();
     const double groups = ceil_div(shape.parts, panels.count());
     const double width = static_cast<double>(panels.total_width()) / panels.count();
 
@@ -101,7 +107,8 @@ struct DirectScheme {
 
   Partition partition(int threads) const {
     // Each thread should have to read as little as possible of whichever operand is larger.
-    const double inputs = static_cast<double>(conv.batch) * conv.positions() * group_words;
+    const double inputs =
+        static_cast<double>(conv.batch) * conv.positions() * ceil_div(conv.group_in, word);
     const Space space{.whole = {conv.batch, conv.outputs(), conv.groups * panels.count()},
                       .parts_outermost = group_size() > inputs};
     return {space, [this](const BoxShape& shape) { return estimate(shape); },

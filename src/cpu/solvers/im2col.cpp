@@ -50,7 +50,7 @@ class Im2col final : public Routine, Im2colScheme {
       reader.read_biases(channels, bias_.in(packed) + channels.begin);
       steps.for_each([&](const Step& step) {
         const Pointer to = weights_.in(packed) + weights_offset(group, step, rows.begin);
-        read_words(reader, step, {to, channels, step.terms(), 1, step.terms()}, scratch);
+        words.read(reader, step, {to, channels, step.terms(), 1, step.terms()}, scratch);
       });
     });
   }
@@ -114,7 +114,7 @@ class Im2col final : public Routine, Im2colScheme {
   }
 
   void expand(const Work& work, const Step& step) const {
-    const Range inputs = step.inputs(conv, work.group, word);
+    const Range inputs = words.singles(step).inputs(conv, work.group);
     Pointer to = columns_.in(work.scratch);
     clear_spare_factors(to, inlet_.pitches().elements, inputs.size());
     for_each_index(step.taps, [&](const Index3& tap) {
@@ -186,7 +186,7 @@ class Im2col final : public Routine, Im2colScheme {
 
 Offer offer_im2col(const Conv& conv, const Context& context) {
   const Backend plain(conv, context);
-  const Backend dense = densest(conv, plain);
+  const Backend dense = densest(conv, plain, conv.group_in);
   // The kernel splits only the bytes of its rows, which here are the weights.
   const Im2colScheme scheme{conv, dense.arithmetic() == Arithmetic::split_quads ? plain : dense};
   const double bytes = 1.0 * conv.groups * scheme.group_floats() *

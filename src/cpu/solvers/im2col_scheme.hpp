@@ -20,16 +20,16 @@ struct Im2colScheme {
 
   Conv conv;
   Backend backend;
-  Index word = word_factors(backend.arithmetic());
-  Index group_words = ceil_div(conv.group_in, word);
-  Steps steps{conv, chain_words(conv, backend.arithmetic(), kStepTerms), kLineFloats, word};
+  Words words{conv, backend.arithmetic()};
+  Index word = words.factors();
+  Steps steps = words.steps(kStepTerms, kLineFloats);
   Outlet outlet{
       backend, conv, Along::width,
       conv.positions() == conv.axes[2].output() ? Outlet::Kernels::store : Outlet::Kernels::finish};
   Panels line{backend, conv.axes[2].output()};
   Index parts = ceil_div(conv.group_out, kPartRows);  // in a group
 
-  Index group_floats() const { return conv.group_out * group_words * conv.taps(); }
+  Index group_floats() const { return conv.group_out * words.terms(); }
   bool keeps_sums() const { return steps.count() > 1 || !outlet.in_place(); }
   Index rows(const BoxShape& shape) const {
     return std::min(shape.parts * kPartRows, conv.group_out);
@@ -53,19 +53,19 @@ struct Im2colScheme {
   Inlet gathering(const BoxShape& shape) const {
     std::array<Cells, kAxes> cells;
     for (int a = 0; a < kAxes; ++a) cells[a] = Cells::span(conv.axes[a], {0, plane(shape)[a]}, 1);
-    const Pitches words = pitches(shape, steps.channels() * steps.tap_count());
-    if (word == 1) return Inlet::gathered(cells, words);
-    const auto [d, h, w] = words.cell;
+    const Pitches matrix = pitches(shape, steps.channels() * steps.tap_count());
+    if (word == 1) return Inlet::gathered(cells, matrix);
+    const auto [d, h, w] = matrix.cell;
     return Inlet::gathered(
         cells,
-        {0, 1, {d * word, h * word, word}, words.elements * word, word, words.channel * word});
+        {0, 1, {d * word, h * word, word}, matrix.elements * word, word, matrix.channel * word});
   }
 
   TaskCost estimate(const BoxShape& shape) const {
     const Inlet inlet = gathering(shape);
     const Panels box = panels(shape);
     const double count = outlet.in_place() ? shape.outputs[2] : box.count();
-    const double terms = 1.0 * group_words * conv.taps();
+    const double terms = words.terms();
     const double height = rows(shape);
     const double product =
         count * (terms * box.term_cycles(height) + steps.count() * box.store_cycles(height));
@@ -88,7 +88,8 @@ struct Im2colScheme {
 
   Partition partition(int threads) const {
     const Index3 outputs = outlet.in_place() ? Index3{1, 1, line.count()} : conv.outputs();
-    const double inputs = static_cast<double>(conv.batch) * conv.positions() * group_words;
+    const double inputs =
+        static_cast<double>(conv.batch) * conv.positions() * ceil_div(conv.group_in, word);
     const Space space{.whole = {conv.batch, outputs, conv.groups * parts},
                       .parts_outermost = group_floats() > inputs};
     return {space, [this](const BoxShape& shape) { return estimate(shape); },
