@@ -27,6 +27,9 @@ inline constexpr double kFromL2 = 4.0 / 24;
 inline constexpr double kFromL3 = 4.0 / 14;
 inline constexpr double kFromMemory = 4.0 / 6;
 
+// What reading in place costs against gathering: the input arrives mostly behind the arithmetic.
+inline constexpr double kUnhidden = 0.3;
+
 // Prefetchers take some cache lines to find a new stream, which costs as much as this many floats.
 inline constexpr double kRunFloats = 48;
 

@@ -57,6 +57,11 @@ double Panels::term_cycles(double row_count) const {
   return ((count_ - 1) * of_width(width_) + of_width(last_width_)) / count_;
 }
 
+double Panels::segment_cycles(double row_count) const {
+  constexpr double kTileCycles = 8;
+  return kTileCycles * row_count / rows(width(0));
+}
+
 double Panels::store_cycles(double row_count) const {
   return cost::kCall + row_count * (2 + cost::kStore * beats_ * total_width() / lanes_ / count_);
 }

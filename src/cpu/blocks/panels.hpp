@@ -25,8 +25,10 @@ class Panels {
   // For a `b` that is packed as [depth][word of weights][width].
   TileSpec spec(Index panel) const;
 
-  // Of adding one term to this many rows, and of storing them, in an average panel.
+  // Of adding one term to this many rows, of starting a segment, and of storing them, in an average
+  // panel.
   double term_cycles(double row_count) const;
+  double segment_cycles(double row_count) const;
   double store_cycles(double row_count) const;
 
   std::string describe() const;

@@ -183,6 +183,9 @@ class TileEmitter : public Assembler {
     for (int round = 0; round < rounds_; ++round) {
       const Place b = b_ + k * spec_.b_step * word() + round * vectors_ * vector_bytes();
       for (int v = 0; v < vectors_; ++v) vmovups(used(spare(1 + v)), ptr[b + v * vector_bytes()]);
+      for (int at = 0; spec_.fetches_b && at < vectors_ * vector_bytes(); at += kCacheLine) {
+        prefetcht1(ptr[b + vectors_ * vector_bytes() + at]);  // for the next panel
+      }
       for (int r = 0; r < rows; ++r) {
         broadcast(used(spare(0)), a_[r] + a);
         if (rounds_ > 1) keep_every_other_byte(spare(0), round);

@@ -61,6 +61,7 @@ struct TileSpec {
   Index a_step = 1;
   Index b_step = 0;
   bool weights_in_rows = false;  // and so is the bias, in list order; otherwise in the columns
+  bool fetches_b = false;        // its rows lie too far apart for the processor to foresee
   Finish finish = {};
 
   auto operator<=>(const TileSpec&) const = default;

@@ -15,9 +15,7 @@ struct DirectScheme {
   // Two cache lines of each pixel, which makes runs long enough to hide their set-up.
   static constexpr Index kMinStepChannels = 2 * kLineFloats;
 
-  // Input that is read in place arrives mostly behind the arithmetic. But windows of some channels
-  // of wide pixels crowd the sets of L1, and slow it down.
-  static constexpr double kUnhiddenInput = 0.3;
+  // Read in place, windows of some channels of wide pixels crowd the sets of L1.
   static constexpr double kCrowding = 1.03;
 
   Conv conv;
@@ -88,14 +86,19 @@ struct DirectScheme {
     const double expansion =
         has_scaled_weights(conv) ? 2 * cost::kStore * width / backend.lanes() : 0;
     const double crowding = !gathers && conv.taps() > 1 && steps.count() > 1 ? kCrowding : 1;
-    const double panel =
-        terms * (term * crowding + expansion) + steps.count() * panels.store_cycles(positions);
+    const bool taps_adjoin =
+        conv.axes[2].dilation == 1 && (gathers || conv.x.space[2] == conv.group_in);
+    const double segments =
+        valid * steps.count() * steps.tap_count() / (taps_adjoin ? steps.taps()[2] : 1);
+    const double panel = terms * (term * crowding + expansion) +
+                         steps.count() * panels.store_cycles(positions) +
+                         segments * panels.segment_cycles(positions);
     const double weights = terms * width * cost::kFromL3;
     const double input = inlet.cycles(conv, Along::channels, shape.samples,
                                       std::min(steps.channels() * word, conv.group_in), backend);
     const double drain = outlet.cycles(shape, std::min<Index>(width, conv.group_out));
     const double cycles = shape.parts * (cost::overlapped(panel, weights) + drain) +
-                          groups * steps.count() * input * (gathers ? 1 : kUnhiddenInput) +
+                          groups * steps.count() * input * (gathers ? 1 : cost::kUnhidden) +
                           4 * positions;
 
     const double sums = keeps_sums() ? positions * live_panels(shape) * panels.widest() : 0;

@@ -17,12 +17,13 @@ class Im2col final : public Routine, Im2colScheme {
       : Im2colScheme(scheme),
         partition_(partition(threads)),
         panels_(panels(partition_.shape())),
-        inlet_(gathering(partition_.shape())),
+        inlet_(gathers ? gathering(partition_.shape()) : Inlet::in_place(conv, {1, 1, 1})),
         sums_pitches_(pitches(partition_.shape(), keeps_sums() ? rows(partition_.shape()) : 0)),
         kernels_(backend, panels_,
                  {.a_step = word,
-                  .b_step = sums_pitches_.channel,
+                  .b_step = gathers ? sums_pitches_.channel : conv.x.channel,
                   .weights_in_rows = true,
+                  .fetches_b = !gathers,
                   .finish = outlet.finish()}),
         columns_(scratch_.reserve(factor_type(backend.arithmetic()), inlet_.pitches().elements)),
         sums_(scratch_.reserve(backend.sums(), sums_pitches_.elements)),
@@ -104,18 +105,18 @@ class Im2col final : public Routine, Im2colScheme {
     const Index first = work.group * conv.group_out;
     const Patch patch{
         work.box.samples, work.box.axes, {first + work.channels.begin, first + work.channels.end}};
-    steps.for_each([&](const Step& step) {
-      expand(work, step);
-      multiply(work, step, patch);
-    });
+    steps.for_each([&](const Step& step) { multiply(work, step, expand(work, step), patch); });
     if (!outlet.in_place()) {
       outlet.drain({sums_.in(work.scratch), sums_pitches_}, patch, work.operands);
     }
   }
 
-  void expand(const Work& work, const Step& step) const {
+  ConstPointer expand(const Work& work, const Step& step) const {
     const Range inputs = words.singles(step).inputs(conv, work.group);
     Pointer to = columns_.in(work.scratch);
+    if (!gathers)
+      return inlet_.open(backend.simd(), conv, work.operands.input,
+                         {work.box, inputs, step.taps, true}, to);
     clear_spare_factors(to, inlet_.pitches().elements, inputs.size());
     for_each_index(step.taps, [&](const Index3& tap) {
       const auto [d, h, w] = tap;
@@ -124,9 +125,11 @@ class Im2col final : public Routine, Im2colScheme {
                   to);
       to += step.channels.size() * word * sums_pitches_.channel;
     });
+    return columns_.in(work.scratch);
   }
 
-  void multiply(const Work& work, const Step& step, const Patch& patch) const {
+  void multiply(const Work& work, const Step& step, ConstPointer columns,
+                const Patch& patch) const {
     const Placed sums{sums_.in(work.scratch), sums_pitches_};
     const Placed y = outlet.target(patch, work.operands, sums);
     const ConstPlaced side = outlet.side(patch, work.operands);
@@ -159,7 +162,7 @@ class Im2col final : public Routine, Im2colScheme {
                       next.data, kBlockRows * step.terms() * next.size);
       for (Index panel = work.panels.begin; panel < work.panels.end; ++panel) {
         const Index at = (panel - work.panels.begin) * panels_.width(0);
-        call.b = columns_.in(work.scratch) + at * word;
+        call.b = columns + at * word;
         call.sums = sums.at(0, 0, 0, at, r);
         call.c = step.last ? y.at(0, 0, 0, at, r) : Pointer{};
         call.side = side.at(0, 0, 0, at, r);
@@ -184,6 +187,18 @@ class Im2col final : public Routine, Im2colScheme {
   WeightShelf weights_;
 };
 
+// The kernel reads whole vectors, and reaches a few rows by 32-bit displacements.
+bool is_column_matrix(const Im2colScheme& scheme) {
+  const Conv& conv = scheme.conv;
+  constexpr Index kMostStep = Index{1} << 24;
+  const Axis& line = conv.axes[2];
+  return scheme.outlet.in_place() && conv.taps() == 1 &&
+         std::ranges::none_of(conv.axes, is_padded) && line.stride == 1 &&
+         line.output() % scheme.backend.lanes() == 0 && conv.x.type == scheme.backend.sums() &&
+         !conv.compute && is_contiguous(conv.x, Along::width) && conv.x.channel > 0 &&
+         conv.x.channel < kMostStep;
+}
+
 Offer offer_im2col(const Conv& conv, const Context& context) {
   const Backend plain(conv, context);
   const Backend dense = densest(conv, plain, conv.group_in);
@@ -191,15 +206,21 @@ Offer offer_im2col(const Conv& conv, const Context& context) {
   const Im2colScheme scheme{conv, dense.arithmetic() == Arithmetic::split_quads ? plain : dense};
   const double bytes = 1.0 * conv.groups * scheme.group_floats() *
                        (has_scaled_weights(conv) ? 1 : plain.sum_bytes());
-  Candidate candidate =
-      candidate_of<Im2col>("", scheme, with_weights(context, scheme.partition(1).cycles(), bytes));
+  Candidate candidate = candidate_of<Im2col>(
+      "gathered", scheme, with_weights(context, scheme.partition(1).cycles(), bytes));
   if (dense.arithmetic() == Arithmetic::byte_quads) {
     candidate.build = [plain, narrow = std::move(candidate.build)](const Conv& sized, int threads) {
       return by_weight_range(sized, narrow(sized, threads),
                              std::make_unique<Im2col>(Im2colScheme{sized, plain}, threads));
     };
   }
-  return {{std::move(candidate)}};
+  Offer offer{{std::move(candidate)}};
+  if (is_column_matrix(scheme)) {
+    const Im2colScheme in_place{conv, plain, false};
+    offer.candidates.push_back(candidate_of<Im2col>(
+        "in_place", in_place, with_weights(context, in_place.partition(1).cycles(), bytes)));
+  }
+  return offer;
 }
 
 }  // namespace

@@ -20,6 +20,7 @@ struct Im2colScheme {
 
   Conv conv;
   Backend backend;
+  bool gathers = true;  // if not, x is the column matrix
   Words words{conv, backend.arithmetic()};
   Index word = words.factors();
   Steps steps = words.steps(kStepTerms, kLineFloats);
@@ -69,10 +70,13 @@ struct Im2colScheme {
     const double height = rows(shape);
     const double product =
         count * (terms * box.term_cycles(height) + steps.count() * box.store_cycles(height));
-    const double expansion =
-        terms / steps.channels() *
-        inlet.cycles(conv, Along::width, 1, std::min(steps.channels() * word, conv.group_in),
-                     backend);
+    const double gather = terms / steps.channels() *
+                          inlet.cycles(conv, Along::width, 1,
+                                       std::min(steps.channels() * word, conv.group_in), backend);
+    // The columns are written to L2, and read from there.
+    const double expansion = gathers
+                                 ? gather + 2 * terms * pitches(shape, 1).channel * cost::kFromL2
+                                 : gather * cost::kUnhidden;
     const double drain = outlet.cycles({1, plane(shape)}, rows(shape));
     const double stores =
         outlet.in_place()
