@@ -76,6 +76,7 @@ std::vector<Problem> odd_layers() {
       "mb1_ic1oc4_iw3000kw1024sw256",
       // Around the widths of vectors and tiles.
       "mb1_ic64oc64_ih6kh3ph1",
+      "g2mb2_ic600oc100_ih8kh1_iw10kw1",
       "mb1_ic65oc65_ih7kh3ph1",
       "mb1_ic15oc63_ih5kh3ph1",
       "mb1_ic17oc129_ih4kh3ph1",

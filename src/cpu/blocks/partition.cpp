@@ -21,6 +21,15 @@ Index phases_along(const Space& space, int dimension) {
   return dimension >= 1 && dimension <= kAxes ? space.phases[dimension - 1] : 1;
 }
 
+// Of what as many boxes of the largest shape would hold.
+template <class Counts>
+double filled_share(const Counts& granules, const Counts& pieces) {
+  double share = 1;
+  for (std::size_t d = 0; d < pieces.size(); ++d)
+    share *= 1.0 * granules[d] / round_up(granules[d], pieces[d]);
+  return share;
+}
+
 // Threads never run quite in step. The one that is done first waits for this share of a task.
 constexpr double kIdleShare = 0.15;
 // Beyond this many tasks for each thread, finer ones cannot balance the load any better.
@@ -76,7 +85,7 @@ Partition::Partition(const Space& space, Estimate estimate, Index cache_bytes, i
       time_ = time;
       pieces_ = now.pieces;
       shape_ = now.shape;
-      cycles_ = now.work();
+      cycles_ = now.work() * filled_share(granules, now.pieces);
     }
     if (!next || (!too_large && next->work() / threads > time_)) return;
     now = *next;
