@@ -1,5 +1,6 @@
 #include "cpu/blocks/strided.hpp"
 
+#include <algorithm>
 #include <array>
 #include <cstdlib>
 #include <utility>
@@ -50,6 +51,16 @@ class Nest {
   }
 
   bool has_rows() const { return loops_[0].from == 1 && loops_[0].to == 1; }
+
+  // Movers can do either on vectors, but not both at once.
+  bool transposes_and_spreads() const {
+    constexpr Index kLeast = 8;
+    const auto is_source_row = [](const Loop& loop) {
+      return loop.from == 1 && loop.count >= kLeast;
+    };
+    return loops_[0].to == 2 && loops_[0].count >= kLeast && size_ > 1 &&
+           std::any_of(loops_.begin() + 1, loops_.begin() + size_, is_source_row);
+  }
 
   Loop take(int i) {
     if (i >= size_) return {};
@@ -218,7 +229,8 @@ void copy_strided(const Transfer& how, ConstPointer from, Pointer to,
                   std::initializer_list<Loop> loops) {
   const Nest nest(loops);
   const bool rounds = how.via && *how.via != from.type && *how.via != to.type;
-  if (from.type == to.type && !rounds) return move_unchanged(how, from, to, nest);
+  if (from.type == to.type && !rounds && !nest.transposes_and_spreads())
+    return move_unchanged(how, from, to, nest);
   if (nest.has_rows() && !rounds && !how.adds) return convert_rows(how.simd, from, to, nest);
   relay_all(how, from, to, nest);
 }

@@ -207,8 +207,35 @@ void deinterleave(const Move& m) {
 
 #endif
 
+#if HWY_TARGET == HWY_AVX3
+// Into every other float, as one phase of a transposed convolution is stored. The floats between
+// may be someone else's, so this takes masked stores, which only AVX-512 has at speed.
+inline void spread_rows(const Move& m) {
+  const hn::RebindToSigned<Tag> di;
+  const auto lane = hn::Iota(di, 0);
+  const auto halves = hn::IndicesFromVec(kTag, hn::ShiftRight<1>(lane));
+  const auto even = hn::RebindMask(kTag, hn::Eq(hn::And(lane, hn::Set(di, 1)), hn::Zero(di)));
+  const Index last = m.inner.count - kLanes / 2;
+  for (Index o = 0; o < m.outer.count; ++o) {
+    for (Index a = 0; a < m.across.count; ++a) {
+      const float* source = m.from + o * m.outer.from + a * m.across.from;
+      float* target = m.to + o * m.outer.to + a * m.across.to;
+      for (Index i = 0; i < m.inner.count; i += kLanes / 2) {
+        const Index at = HWY_MIN(i, last);
+        const auto some = hn::ZeroExtendVector(kTag, hn::LoadU(hn::Half<Tag>(), source + at));
+        hn::BlendedStore(hn::TableLookupLanes(some, halves), even, kTag, target + 2 * at);
+      }
+    }
+  }
+}
+#endif
+
 template <bool kAdd>
 void move_block(const Move& m) {
+#if HWY_TARGET == HWY_AVX3
+  if (!kAdd && m.inner.to == 2 && m.inner.from == 1 && m.inner.count >= kLanes / 2)
+    return spread_rows(m);
+#endif
   if (m.inner.to == 1 && m.inner.from == 1) return move_rows<kAdd, 1>(m);
   if (m.inner.to == 1 && m.inner.from == 0) return move_rows<kAdd, 0>(m);
 #if HWY_TARGET != HWY_SCALAR

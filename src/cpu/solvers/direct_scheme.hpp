@@ -15,9 +15,6 @@ struct DirectScheme {
   // Two cache lines of each pixel, which makes runs long enough to hide their set-up.
   static constexpr Index kMinStepChannels = 2 * kLineFloats;
 
-  // Read in place, windows of some channels of wide pixels crowd the sets of L1.
-  static constexpr double kCrowding = 1.03;
-
   Conv conv;
   Backend backend;
   bool gathers;
@@ -72,6 +69,13 @@ struct DirectScheme {
     return count;
   }
 
+  // Read in place, windows of some channels of wide pixels use only some sets of the caches; very
+  // few, if the pixels lie whole pages apart.
+  double crowding() const {
+    if (gathers || conv.taps() == 1 || steps.count() == 1) return 1;
+    return conv.x.space[2] * size_of(conv.x.type) % cost::kPageBytes == 0 ? 1.25 : 1.03;
+  }
+
   TaskCost estimate(const BoxShape& shape) const {
     const Inlet inlet = gathering(shape);
     const double positions = shape.positions();
@@ -85,12 +89,11 @@ struct DirectScheme {
                         border * shape.outputs[2] * panels.term_cycles(shape.rows());
     const double expansion =
         has_scaled_weights(conv) ? 2 * cost::kStore * width / backend.lanes() : 0;
-    const double crowding = !gathers && conv.taps() > 1 && steps.count() > 1 ? kCrowding : 1;
     const bool taps_adjoin =
         conv.axes[2].dilation == 1 && (gathers || conv.x.space[2] == conv.group_in);
     const double segments =
         valid * steps.count() * steps.tap_count() / (taps_adjoin ? steps.taps()[2] : 1);
-    const double panel = terms * (term * crowding + expansion) +
+    const double panel = terms * (term * crowding() + expansion) +
                          steps.count() * panels.store_cycles(positions) +
                          segments * panels.segment_cycles(positions);
     const double weights = terms * width * cost::kFromL3;
