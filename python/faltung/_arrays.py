@@ -84,7 +84,7 @@ class TorchKind(Kind):
         return memory
 
     def empty(self, like: Any, shape: Shape, dtype: str) -> Any:
-        return self._torch.empty(shape, dtype=self._types[dtype], device=like.device)
+        return like.new_empty(size=shape, dtype=self._types[dtype])
 
     def note_change(self, array: Any) -> None:
         if not array.is_inference():
