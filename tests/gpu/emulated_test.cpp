@@ -63,7 +63,7 @@ TEST(Division, IsExactUpToItsLimits) {
 TEST(Running, WithLentMemoryOnlyQueuesWorkOnTheCallersStream) {
   Emulator emulator(kArchitectures[0]);
   int token = 0;
-  const Stream stream = &token;
+  Stream stream = &token;
   for (const Pass pass : kPasses) {
     const Problem problem = with_kind(Problem::parse("mb2_ic9oc5_ih6kh3sh2ph1"), {pass});
     std::vector<float> x(element_count(problem.x_shape()));

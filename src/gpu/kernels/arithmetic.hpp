@@ -125,7 +125,7 @@ FALTUNG_DEVICE void settle(Sum& total, Sum& running) {
   if constexpr (!std::is_same_v<Sum, Whole>) {
     const Sum before = total;
     total += running;
-    running = total - total == 0 ? running - (total - before) : 0;
+    running = std::isfinite(total) ? running - (total - before) : 0;
   }
 }
 

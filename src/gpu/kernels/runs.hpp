@@ -81,7 +81,7 @@ FALTUNG_DEVICE void with_size(int size, const Visit& visit) {
 template <class Stored, int kCount>
 struct Packet {
   using Word = std::conditional_t<sizeof(Stored) == 8, std::uint64_t, std::uint32_t>;
-  static constexpr int kPerWord = sizeof(Word) / sizeof(Stored);
+  static constexpr int kPerWord = sizeof(Stored) < 4 ? 4 / sizeof(Stored) : 1;
 
   Vec<Word, (kCount + kPerWord - 1) / kPerWord> words;
 

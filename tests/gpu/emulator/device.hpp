@@ -3,8 +3,7 @@
 
 #define FALTUNG_VENDOR emulated
 
-namespace faltung::detail::gpu {
-inline namespace emulated {
+namespace faltung::detail::gpu::inline emulated {
 
 constexpr bool compiles(MatrixUnit /*unit*/) {
   return true;
@@ -71,5 +70,4 @@ const void* entry() {
   return &kEntry;
 }
 
-}  // namespace emulated
-}  // namespace faltung::detail::gpu
+}  // namespace faltung::detail::gpu::inline emulated
