@@ -227,10 +227,12 @@ void relay_all(const Transfer& how, ConstPointer from, Pointer to, Nest nest) {
 
 void copy_strided(const Transfer& how, ConstPointer from, Pointer to,
                   std::initializer_list<Loop> loops) {
+  if (std::ranges::any_of(loops, [](const Loop& loop) { return loop.count == 0; })) return;
   const Nest nest(loops);
   const bool rounds = how.via && *how.via != from.type && *how.via != to.type;
-  if (from.type == to.type && !rounds && !nest.transposes_and_spreads())
+  if (from.type == to.type && !rounds && !nest.transposes_and_spreads()) {
     return move_unchanged(how, from, to, nest);
+  }
   if (nest.has_rows() && !rounds && !how.adds) return convert_rows(how.simd, from, to, nest);
   relay_all(how, from, to, nest);
 }
