@@ -6,8 +6,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from faltung import _core
+from faltung._fast_math import suits_fast_math
+from faltung._functions import conv
 from faltung._keywords import Options, read_settings
-from faltung._planes import correlate_by_blocks, correlate_directly, suits_blocks
 
 # SciPy takes a weight for zero unless its magnitude exceeds this.
 _NEGLIGIBLE = float(np.finfo(np.float64).eps)
@@ -95,10 +96,11 @@ def _try_solvers(
 
     x, w, y = arranged(image), arranged(taps.astype(np.float32)), arranged(result)
     centres = [centres[axis] for axis in order[1:] if axis is not None]
-    if suits_blocks(x, w, keywords["pad_value"]):
-        correlate_by_blocks(x, w, y, centres, keywords)
-    elif w.all():
-        correlate_directly(x, w, y, centres, keywords)
-    else:
+    fast = suits_fast_math(x, w, keywords["pad_value"])
+    if not fast and not w.all():
         return False  # the solvers multiply by every weight, and 0 * NaN would spread
+    padding = [
+        (before, size - 1 - before) for before, size in zip(centres, w.shape[2:], strict=True)
+    ]
+    conv(x, w, out=y, padding=padding, math="fast" if fast else "strict", **keywords)
     return True

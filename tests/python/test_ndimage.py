@@ -143,14 +143,14 @@ def test_large_float32_images(shape, kernel, first_weight):
     ],
 )
 @pytest.mark.parametrize("mode", ["reflect", "constant", "wrap"])
-def test_large_kernels_by_blocks(shape, kernel, origin, mode, monkeypatch):
-    spy = Mock(wraps=_filter.correlate_by_blocks)
-    monkeypatch.setattr(_filter, "correlate_by_blocks", spy)
+def test_large_kernels_take_fast_math(shape, kernel, origin, mode, monkeypatch):
+    spy = Mock(wraps=_filter.conv)
+    monkeypatch.setattr(_filter, "conv", spy)
     image = RANDOM.standard_normal(shape, np.float32)[::-1]
     weights = RANDOM.standard_normal(kernel) * (RANDOM.random(kernel) < 0.98)
     arguments = {"mode": mode, "cval": 2, "origin": origin}
     actual = ndimage.correlate(image, weights, **arguments)
-    spy.assert_called_once()
+    assert spy.call_args.kwargs["math"] == "fast"
     expected = ndimage.correlate(image, weights, np.float64, **arguments)
     assert np.linalg.norm(actual - expected) <= 1e-5 * np.linalg.norm(expected)
 
