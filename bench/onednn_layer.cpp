@@ -118,11 +118,12 @@ std::vector<Argument> arguments_of(const cli::Layer& layer, const cli::Call& cal
   }
   if (requantizes(layer.problem)) {
     const cli::Tensor real = scaled_bias(call.extras);
-    return {{DNNL_ARG_SRC, read, x, call.input.data},
-            {DNNL_ARG_WEIGHTS, constant, weights(layer), call.taps.data},
-            {DNNL_ARG_BIAS, constant, bias(layer), real.data(), real},
-            {DNNL_ARG_ATTR_SCALES | DNNL_ARG_WEIGHTS, attribute, bias(layer), call.extras.scale.data},
-            {DNNL_ARG_DST, written, y, call.output.data}};
+    return {
+        {DNNL_ARG_SRC, read, x, call.input.data},
+        {DNNL_ARG_WEIGHTS, constant, weights(layer), call.taps.data},
+        {DNNL_ARG_BIAS, constant, bias(layer), real.data(), real},
+        {DNNL_ARG_ATTR_SCALES | DNNL_ARG_WEIGHTS, attribute, bias(layer), call.extras.scale.data},
+        {DNNL_ARG_DST, written, y, call.output.data}};
   }
   return {{DNNL_ARG_SRC, read, layer.transposed ? y : x, call.input.data},
           {DNNL_ARG_WEIGHTS, constant, weights(layer), call.taps.data},

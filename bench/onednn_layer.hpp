@@ -13,7 +13,7 @@ namespace faltung::bench {
 // One of the caller's tensors, as an argument of the primitive.
 struct Argument {
   enum class Role {
-    constant,  // packed beforehand
+    constant,   // packed beforehand
     attribute,  // used as it is
     read,
     written,

@@ -115,7 +115,8 @@ class OnednnSide final : public Side {
       if (argument.role == Argument::Role::constant) {
         used = memory(wanted(way, argument.id), engine_);
         dnnl::reorder(user, used).execute(stream_, user, used);
-      } else if (argument.role == Argument::Role::attribute || wanted(way, argument.id) == argument.user) {
+      } else if (argument.role == Argument::Role::attribute ||
+                 wanted(way, argument.id) == argument.user) {
         used = user;
       } else if (argument.role == Argument::Role::read) {
         used = shared(argument.id);

@@ -11,7 +11,7 @@ struct Target {
   Index l1_bytes = Index{32} << 10;   // data, per core
   Index l2_bytes = Index{512} << 10;  // per core
   Index l3_bytes = Index{8} << 20;    // shared
-  bool split_vectors = false;  // each instruction on them takes two passes
+  bool split_vectors = false;         // each instruction on them takes two passes
   bool vnni = false;                  // at the width of `isa`
   bool bf16 = false;                  // AVX-512 BF16, where its dot product beats two FMAs
 };
