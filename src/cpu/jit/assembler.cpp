@@ -120,11 +120,19 @@ void Assembler::load(const Vector& v, const Place& from, int count, DType type) 
   const int length = count * bytes(type);
   if (count == lanes()) return widen(v, ptr[from], type);
   if (type == sum_type() && length == 16) return vmovups(low(v), ptr[from]);
-  if (wide_) return widen(v | opmask(count) | T_z, ptr[from], type);
   if (type != sum_type()) {
-    load_pieces(v, from, length);
-    return widen(v, low(v), type);
+    // Not a widening load under a mask, which some emulators let fault.
+    const Vector packed = wide_ && bytes(type) == 2 ? half(v) : low(v);
+    if (!wide_) {
+      load_pieces(v, from, length);
+    } else if (bytes(type) == 2) {
+      vmovdqu16(packed | opmask(count) | T_z, ptr[from]);
+    } else {
+      vmovdqu8(packed | opmask(count) | T_z, ptr[from]);
+    }
+    return widen(v, packed, type);
   }
+  if (wide_) return widen(v | opmask(count) | T_z, ptr[from], type);
   Constant signs{};
   std::fill_n(signs.begin(), length / 4, ~0U);
   vmovups(v, pooled(signs));
@@ -135,7 +143,7 @@ void Assembler::widen(const Vector& v, const Xbyak::Operand& from, DType type) {
   switch (type) {
     case DType::f64: return vmovupd(v, from);
     case DType::f16: return vcvtph2ps(v, from);
-    case DType::bf16: vpmovzxwd(v, from); return vpslld(vec(v.getIdx()), vec(v.getIdx()), 16);
+    case DType::bf16: vpmovzxwd(v, from); return vpslld(v, v, 16);
     case DType::u8: return vpmovzxbd(v, from);
     case DType::s8: return vpmovsxbd(v, from);
     default: return vmovups(v, from);
