@@ -56,6 +56,10 @@ Summation::Summation(const Backend& backend, const Tour& tour, const Layout& lay
   totals_ = scratch_.reserve(DType::f64, long_slices ? layout_.floats : 0);
 }
 
+Array Summation::reserve_sums(Index count) {
+  return scratch_.reserve(type_, count);
+}
+
 Footprint Summation::footprint() const {
   const Index partials = layout_.slices > 1 ? layout_.slices * layout_.blocks * layout_.floats : 0;
   return {.scratch = scratch_.bytes(), .shared = partials * size_of(type_)};

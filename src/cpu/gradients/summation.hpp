@@ -70,7 +70,7 @@ class Summation : public Routine {
     return scratch_.reserve<T>(count);
   }
   Arena& scratch() { return scratch_; }
-  Array reserve_sums(Index count) { return scratch_.reserve(type_, count); }
+  Array reserve_sums(Index count);
 
   // Rounds gathered y to the type of the multiplication. The bias gradient must be summed before.
   void round_factors(const Conv& conv, Pointer y, const Loop& row, const Loop& rows = {}) const;
@@ -83,7 +83,7 @@ class Summation : public Routine {
   void add_slices(Pointer partials, Team& team) const;
 
   const Simd& simd_;
-  DType type_ = DType::f32;
+  DType type_;
   Tour tour_;
   Layout layout_;
 

@@ -175,7 +175,7 @@ TaskCost WinogradScheme::estimate(const BoxShape& shape) const {
       std::clamp((bytes + std::min(weight_bytes, bytes)) / target.l2_bytes - 1, 0.0, 1.0);
   const double spill = spilled * count * points() * pieces() * conv.group_in * cost::kFromL3;
   const double per_weight = bytes + weight_bytes < target.l2_bytes ? 0
-                            : weight_bytes < target.l3_bytes / 4   ? cost::kFromL3
+                            : 4 * weight_bytes < target.l3_bytes   ? cost::kFromL3
                                                                    : cost::kFromMemory;
   return {cost::overlapped(products, weights * per_weight + shape.parts * spill) +
               groups * (input + spill) + shape.parts * output,
