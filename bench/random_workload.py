@@ -1,11 +1,12 @@
 #!/usr/bin/env python3
-"""Prints a workload of random layers of the kinds that networks and filters have, to find cliffs."""
+"""Prints a workload of random layers like those of networks and filters, to find cliffs."""
 
 import argparse
 import math
 import random
 
-CHANNELS = [8, 16, 24, 32, 40, 48, 64, 72, 80, 96, 112, 128, 160, 192, 256, 320, 384, 512, 768, 1024]
+FEW_CHANNELS = [8, 16, 24, 32, 40, 48, 64, 72, 80, 96]
+CHANNELS = [*FEW_CHANNELS, 112, 128, 160, 192, 256, 320, 384, 512, 768, 1024]
 FAMILIES = ["dense", "pointwise", "first", "last", "depthwise", "grouped", "filter"]
 KERNELS = {1: [3, 4, 5, 7, 11, 15], 2: [2, 3, 3, 3, 5, 7], 3: [3, 3, 3, 5]}
 SIZES = {1: (100, 50_000), 2: (7, 400), 3: (6, 64)}

@@ -88,8 +88,8 @@ bool overlap(const void* a_data, const Placement& a, const void* b_data, const P
   if (a.bytes.empty() || b.bytes.empty()) return false;
   // A shared byte lies some way up from a's lowest byte, and the rest of the way down from b's
   // highest.
-  const std::uintptr_t way = std::bit_cast<std::uintptr_t>(b_data) -
-                             std::bit_cast<std::uintptr_t>(a_data) +
+  const std::uintptr_t way = reinterpret_cast<std::uintptr_t>(b_data) -
+                             reinterpret_cast<std::uintptr_t>(a_data) +
                              static_cast<std::uintptr_t>(b.bytes.end - 1 - a.bytes.begin);
   if (way > static_cast<std::uintptr_t>(a.bytes.size() + b.bytes.size() - 2)) return false;
   StridedSum sum;

@@ -65,7 +65,7 @@ void check_lent(std::string_view name, std::span<const std::byte> memory,
   if (memory.size() < static_cast<std::size_t>(planned.bytes.end)) {
     reject(name, " has ", memory.size(), " bytes; the plan needs ", planned.bytes.end);
   }
-  if (const auto past = std::bit_cast<std::uintptr_t>(memory.data()) % kAlignment; past != 0) {
+  if (const auto past = reinterpret_cast<std::uintptr_t>(memory.data()) % kAlignment; past != 0) {
     reject(name, " starts ", past, " bytes past a multiple of ", kAlignment,
            "; it must start at one");
   }

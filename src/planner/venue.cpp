@@ -44,7 +44,7 @@ void check_reachable(Device device, std::string_view name, const void* data,
            " it must point at memory of the GPU");
   }
   const auto size = static_cast<std::uintptr_t>(size_of(placement.type));
-  if (const auto past = std::bit_cast<std::uintptr_t>(data) % size; past != 0) {
+  if (const auto past = reinterpret_cast<std::uintptr_t>(data) % size; past != 0) {
     reject(name, " starts ", past, " bytes past a multiple of ", size, "; on a GPU, ",
            name_of(placement.type), " elements must start at one");
   }

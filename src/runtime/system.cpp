@@ -201,7 +201,7 @@ std::byte* map_huge_pages(std::size_t bytes) {
   const std::size_t kept = (bytes + page - 1) / page * page;
   std::byte* const mapped = map(kept + kHugePage, 0);
   if (mapped == nullptr) return nullptr;
-  const std::size_t skipped = -std::bit_cast<std::uintptr_t>(mapped) % kHugePage;
+  const std::size_t skipped = -reinterpret_cast<std::uintptr_t>(mapped) % kHugePage;
   if (skipped > 0) munmap(mapped, skipped);
   munmap(mapped + skipped + kept, kHugePage - skipped);
   advise_huge_pages(mapped + skipped, kept);

@@ -76,7 +76,7 @@ Index TeamSpec::bytes() const {
 void ThreadTeam::for_each(Index count, Task task) {
   const auto lanes = static_cast<int>(std::min<Index>(spec_.threads, count));
   if (lanes > 1) {
-    Job job{&spec_, memory_, static_cast<Share*>(static_cast<void*>(memory_)), lanes, task};
+    Job job{&spec_, memory_, reinterpret_cast<Share*>(memory_), lanes, task};
     for (int i = 0; i < lanes; ++i) std::construct_at(job.shares + i, even_piece(count, lanes, i));
     if (spec_.executor != nullptr) {
       spec_.executor->parallel_for(lanes, run_lent_lane, &job);

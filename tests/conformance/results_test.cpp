@@ -3,6 +3,8 @@
 #include <cstdlib>
 
 #include "conformance/samples.hpp"
+#include "runtime/machine.hpp"
+#include "support/judge.hpp"
 #include "support/random_problem.hpp"
 #include "support/solver_test.hpp"
 
@@ -84,6 +86,33 @@ TEST_P(Results, RaggedAndLongSumsInOtherTypes) {
                            Kind{Pass::forward, u8, s8, s32}, Kind{Pass::forward, s8, s8, s8}}) {
     for (const Problem& problem : problems) {
       for (const Problem& placed : in_every_layout(with_kind(problem, kind))) check(placed);
+    }
+  }
+}
+
+// The kernels that older processors of this ISA get.
+TEST_P(Results, WithoutVnniAndBf16) {
+  using enum DType;
+  const detail::Target own = detail::target_for(GetParam().isa);
+  if (!own.vnni && !own.bf16) GTEST_SKIP() << "the other tests already run without them";
+  const auto no_plan = [](const detail::Conv&) {
+    return detail::Offer::refuse("no smaller plans");
+  };
+  const detail::Context context{.target = {own.isa}, .plan = no_plan};
+  for (const Problem& layer : typical_layers()) {
+    for (const Kind& kind : {Kind{Pass::forward, bf16, bf16, bf16},
+                             Kind{Pass::forward, u8, s8, s32}, Kind{Pass::forward, s8, u8, u8}}) {
+      const Problem problem = with_kind(layer, kind);
+      if (candidates(problem, options_for({})).empty()) continue;
+      Random random = random_for(problem);
+      Trial trial(problem, draw_values(random, problem, Data::small_integers));
+      Judge judge(trial, Data::small_integers);
+      for (const auto& candidate :
+           GetParam().solver->offer(detail::lower(problem), context).candidates) {
+        const Plan plan = plan_for(problem, options_for({}), candidate);
+        ASSERT_TRUE(judge(trial.run(plan), plan.algorithm()))
+            << problem.to_string() << " by " << candidate.variant;
+      }
     }
   }
 }

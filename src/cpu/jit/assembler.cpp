@@ -97,8 +97,9 @@ void Assembler::multiply_add(const Vector& sum, const Vector& input, const Vecto
     case Arithmetic::s32:
     case Arithmetic::split_quads:
       if (dialect_.vnni) return vpdpwssd(sum, input, weight, encoding);
-      vpmaddwd(vec(registers_), input, weight);
-      return vpaddd(sum, sum, vec(registers_));
+      const Vector product(registers_, sum.getKind(), static_cast<int>(sum.getBit()));
+      vpmaddwd(product, input, weight);
+      return vpaddd(sum, sum, product);
   }
 }
 

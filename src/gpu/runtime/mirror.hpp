@@ -64,7 +64,7 @@ class Mirror {
     auto copy = std::ranges::find_if(
         copies_, [&](const Copy& other) { return other.host == host && other.bytes == bytes; });
     if (copy == copies_.end()) {
-      const std::size_t lead = std::bit_cast<std::uintptr_t>(host) % kAlignment;
+      const std::size_t lead = reinterpret_cast<std::uintptr_t>(host) % kAlignment;
       const std::shared_ptr<std::byte> block(
           driver_->allocate(lead + bytes),
           [driver = driver_](std::byte* data) { driver->release(data); });
