@@ -21,6 +21,11 @@ constexpr Index round_up(Index a, Index b) {
   return ceil_div(a, b) * b;
 }
 
+// The size, at most `limit` and at least 1, of the fewest near-equal pieces of `total`.
+constexpr Index even_size(Index total, Index limit) {
+  return ceil_div(total, ceil_div(total, std::max<Index>(limit, 1)));
+}
+
 // The indices from `begin` up to, but without, `end`.
 struct Range {
   Index begin = 0;

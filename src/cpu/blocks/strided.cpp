@@ -200,12 +200,11 @@ void relay_all(const Transfer& how, ConstPointer from, Pointer to, Nest nest) {
   if (transposes && from.size < to.size) std::swap(loops[0], loops[1]);
 
   constexpr Index kSide = 32;  // of a block that is transposed
-  const auto even = [](Index count, Index most) { return ceil_div(count, ceil_div(count, most)); };
   std::array<Index, 3> size{};
-  size[0] =
-      even(loops[0].count, Relay::kElements / (transposes ? std::min(kSide, loops[1].count) : 1));
-  size[1] = even(loops[1].count, Relay::kElements / size[0]);
-  size[2] = even(loops[2].count, Relay::kElements / (size[0] * size[1]));
+  size[0] = even_size(loops[0].count,
+                      Relay::kElements / (transposes ? std::min(kSide, loops[1].count) : 1));
+  size[1] = even_size(loops[1].count, Relay::kElements / size[0]);
+  size[2] = even_size(loops[2].count, Relay::kElements / (size[0] * size[1]));
 
   nest.for_each([&](Index source, Index target) {
     for (std::array<Index, 3> at{}; at[2] < loops[2].count;) {

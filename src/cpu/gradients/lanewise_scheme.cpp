@@ -11,11 +11,6 @@ constexpr Index kMostBlockSums = 4096;       // vectors; with 16 lanes, a quarte
 constexpr Index kMostStep = Index{1} << 20;  // keeps the kernel's offsets within 32 bits
 constexpr Index kPlanarChannels = 4;         // enough to share the copy of y
 
-// The size, at most `limit`, of the fewest near-equal pieces of `total`.
-Index even_size(Index total, Index limit) {
-  return ceil_div(total, ceil_div(total, std::max<Index>(limit, 1)));
-}
-
 // What the other channels in a pixel's cache lines cost a copy that takes only `channels` of them.
 double stray_cycles(const Addressing& tensor, Index channels) {
   const Index pixel = std::abs(tensor.space[2]);

@@ -9,8 +9,8 @@ constexpr Index kMostTiles = 64;                // in a box: the length of the k
 constexpr double kMostBytes = 2.5 * (1 << 20);  // for a block's sums, and again for a box's tiles
 constexpr Index kLeastChannels = 2 * kLineFloats;
 
-Index even_size(Index total, Index most) {
-  return total <= most ? total : round_up(ceil_div(total, ceil_div(total, most)), kLineFloats);
+Index block_channels(Index total, Index most) {
+  return total <= most ? total : round_up(even_size(total, most), kLineFloats);
 }
 
 }  // namespace
@@ -20,7 +20,7 @@ GradientWinogradScheme::GradientWinogradScheme(const Conv& problem, const Backen
                                                Index channels)
     : conv(problem),
       backend(processor),
-      block{even_size(conv.group_in, channels), even_size(conv.group_out, channels)},
+      block{block_channels(conv.group_in, channels), block_channels(conv.group_out, channels)},
       x(of_x(splits)),
       y(of_y(splits)),
       tour(make_tour()) {}
