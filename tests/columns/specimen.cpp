@@ -4,6 +4,7 @@
 #include "core/message.hpp"
 #include "core/names.hpp"
 #include "gpu/runtime/mirror.hpp"
+#include "support/columns.hpp"
 #include "support/random_problem.hpp"
 #include "support/solver_test.hpp"
 #include "support/strides.hpp"
@@ -37,20 +38,7 @@ Specimen::Specimen(const Problem& layer, ColumnOrder order)
               .pad_value = layer.padding_mode == PaddingMode::constant ? 5.0 : 0.0,
               .flip = layer.flip,
               .layout = layer.layout} {
-  const auto each = [&](Index Axis::* member) {
-    Dims values;
-    for (const Axis& axis : problem.axes) values.push_back(axis.*member);
-    return values;
-  };
-  columns = {each(&Axis::kernel),
-             {.stride = each(&Axis::stride),
-              .padding = Padding::uneven(each(&Axis::pad_begin), each(&Axis::pad_end)),
-              .padding_mode = problem.padding_mode,
-              .pad_value = problem.pad_value,
-              .dilation = each(&Axis::dilation),
-              .layout = problem.layout,
-              .flip = problem.flip},
-             {order}};
+  columns = columns_of(problem, {order});
 }
 
 bool Specimen::is_valid() const {

@@ -7,6 +7,7 @@
 #include <numeric>
 
 #include "core/index.hpp"
+#include "support/columns.hpp"
 #include "support/random_problem.hpp"
 #include "support/solver_test.hpp"
 
@@ -40,21 +41,7 @@ struct Layer {
       : problem(given), x(small_integers(random, given.x_shape())) {
     problem.activation = {};
     problem.residual = std::nullopt;
-    const auto each = [&](Index Axis::* member) {
-      Dims values;
-      for (const Axis& axis : problem.axes) values.push_back(axis.*member);
-      return values;
-    };
-    columns = {each(&Axis::kernel),
-               {.stride = each(&Axis::stride),
-                .padding = Padding::uneven(each(&Axis::pad_begin), each(&Axis::pad_end)),
-                .padding_mode = problem.padding_mode,
-                .pad_value = problem.pad_value,
-                .dilation = each(&Axis::dilation),
-                .groups = problem.groups,
-                .layout = problem.layout,
-                .flip = problem.flip},
-               format};
+    columns = columns_of(problem, format);
     taps = element_count(columns.kernel);
     for (const Axis& axis : problem.axes) positions *= axis.output();
   }
