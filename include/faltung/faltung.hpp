@@ -1,4 +1,5 @@
-// The whole C++ interface.
+// The whole C++ interface. Later releases may append members to its structs and enumerations, and
+// may change anything in the namespace `detail`.
 #pragma once
 
 #include "faltung/columns.hpp"

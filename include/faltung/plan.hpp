@@ -17,6 +17,7 @@ class Plan;
 namespace detail {
 struct PlanState;
 const PlanState& state_of(const Plan& plan);
+Plan plan_of(std::shared_ptr<const PlanState> state);
 }  // namespace detail
 
 // Memory lent to a plan must start at a multiple of this.
@@ -33,7 +34,6 @@ struct RunExtras {
 class Plan {
  public:
   explicit Plan(const Problem& problem, const Options& options = {});
-  explicit Plan(std::shared_ptr<const detail::PlanState> state) : state_(std::move(state)) {}
 
   // Forward: x to y. Input gradient and transposed convolution: y to x.
   void run(const ConstView& input, const Weights& weights, const View& output,
@@ -61,6 +61,8 @@ class Plan {
 
  private:
   friend const detail::PlanState& detail::state_of(const Plan& plan);
+  friend Plan detail::plan_of(std::shared_ptr<const detail::PlanState> state);
+  Plan() = default;
 
   std::shared_ptr<const detail::PlanState> state_;
 };

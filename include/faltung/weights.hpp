@@ -1,6 +1,8 @@
 #pragma once
 
 #include <memory>
+#include <ranges>
+#include <utility>
 
 #include "faltung/options.hpp"
 #include "faltung/view.hpp"
@@ -35,6 +37,11 @@ class Weights {
   // Copies nothing. The memory must outlive the object, and may change between runs only for plans
   // with `constant_weights` off.
   static Weights borrow(const ConstView& taps, const WeightExtras& extras = {});
+
+  // A temporary container would be gone before the first run.
+  template <std::ranges::range Temporary>
+    requires(!std::ranges::borrowed_range<Temporary>)
+  static Weights borrow(Temporary&& taps, const WeightExtras& extras = {}) = delete;
 
  private:
   friend class Plan;

@@ -76,6 +76,12 @@ const PlanState& state_of(const Plan& plan) {
   return *plan.state_;
 }
 
+Plan plan_of(std::shared_ptr<const PlanState> state) {
+  Plan plan;
+  plan.state_ = std::move(state);
+  return plan;
+}
+
 }  // namespace detail
 
 Plan::Plan(const Problem& problem, const Options& options)
