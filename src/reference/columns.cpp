@@ -7,6 +7,7 @@
 #include "core/element.hpp"
 #include "reference/grid.hpp"
 #include "reference/padding.hpp"
+#include "reference/sums.hpp"
 
 namespace faltung::detail::reference {
 namespace {
@@ -57,15 +58,17 @@ void col2im(const Unfolding& unfolding, const void* matrix, void* x, bool accumu
   const Index3 outputs = conv.outputs();
   const auto gather = [&](Index n, Index c, const Index3& at) {
     const Index offset = conv.x.offset(n, c, at);
-    double sum = accumulate ? load_element(x, conv.x.type, offset) : 0;
+    Sums<1> sum;
+    if (accumulate) *sum.next() += load_element(x, conv.x.type, offset);
     for_each_reader(conv, at, [&](const Index3& output, const Index3& tap) {
       const Index position = flatten(output, outputs);
       if (!unfolding.positions.contains(position)) return;
       const Index row = row_of(unfolding, flatten(tap, kernel_of(conv)));
-      sum += load_element(matrix, unfolding.matrix.addressing.type,
-                          unfolding.matrix.offset(n, c, row, position - unfolding.positions.begin));
+      *sum.next() +=
+          load_element(matrix, unfolding.matrix.addressing.type,
+                       unfolding.matrix.offset(n, c, row, position - unfolding.positions.begin));
     });
-    store_element(x, conv.x.type, offset, sum);
+    store_element(x, conv.x.type, offset, sum[0]);
   };
   const std::array rows{conv.batch, conv.in_channels(), sizes[0], sizes[1]};
   for_each_point(team, rows, [&](const auto& row) {

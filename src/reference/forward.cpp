@@ -4,6 +4,7 @@
 #include "reference/factors.hpp"
 #include "reference/grid.hpp"
 #include "reference/passes.hpp"
+#include "reference/sums.hpp"
 #include "reference/taps.hpp"
 
 namespace faltung::detail::reference {
@@ -22,7 +23,7 @@ void compute(const Conv& conv, const Operands& operands, const Tile& tile) {
   const Taps taps(conv, operands.packed);
   const Index3 kernel = kernel_of(conv);
   const Range outputs{tile.first[2], tile.first[2] + tile.width};
-  std::array<Strip, kTaskChannels> sums{};
+  Sums<kTaskChannels * kTaskWidth> sums(tile.channels.size() * tile.width);
   Strip x{};
 
   for (Index t2 = 0; t2 < kernel[2]; ++t2) {
@@ -32,8 +33,9 @@ void compute(const Conv& conv, const Operands& operands, const Tile& tile) {
       for (Index c = 0; c < conv.group_in; ++c) {
         reader.read(tile.n, tile.g * conv.group_in + c, tile.first, tap, x);
         const double* w = taps.row(tile.g, tap, c) + tile.channels.begin;
-        for (Index k = 0; k < tile.channels.size(); ++k) {
-          for (Index j = 0; j < tile.width; ++j) sums[k][j] += w[k] * x[j];
+        double* sum = sums.next();
+        for (Index k = 0; k < tile.channels.size(); ++k, sum += tile.width) {
+          for (Index j = 0; j < tile.width; ++j) sum[j] += w[k] * x[j];
         }
       }
     }
@@ -43,7 +45,7 @@ void compute(const Conv& conv, const Operands& operands, const Tile& tile) {
     const Index channel = tile.g * conv.group_out + tile.channels.begin + k;
     for (Index j = 0; j < tile.width; ++j) {
       finish(conv, operands, tile.n, channel, {tile.first[0], tile.first[1], outputs.begin + j},
-             sums[k][j]);
+             sums[k * tile.width + j]);
     }
   }
 }

@@ -5,6 +5,7 @@
 #include "reference/factors.hpp"
 #include "reference/grid.hpp"
 #include "reference/passes.hpp"
+#include "reference/sums.hpp"
 #include "reference/taps.hpp"
 
 namespace faltung::detail::reference {
@@ -21,13 +22,14 @@ struct Pixel {
 void compute(const Conv& conv, const Operands& operands, const Pixel& pixel) {
   const Taps taps(conv, operands.packed);
   const Factors y(operands.input, conv.y.type, conv.quantization.y_zero_point, conv.compute);
-  std::array<double, kTaskChannels> sums{};
+  Sums<kTaskChannels> sums(pixel.channels.size());
 
   for_each_reader(conv, pixel.at, [&](const Index3& output, const Index3& tap) {
     for (Index k = 0; k < conv.group_out; ++k) {
       const double value = y[conv.y.offset(pixel.n, pixel.g * conv.group_out + k, output)];
       const double* w = taps.row(pixel.g, tap, k) + pixel.channels.begin;
-      for (Index c = 0; c < pixel.channels.size(); ++c) sums[c] += w[c] * value;
+      double* const sum = sums.next();
+      for (Index c = 0; c < pixel.channels.size(); ++c) sum[c] += w[c] * value;
     }
   });
 

@@ -4,6 +4,7 @@
 #include "reference/factors.hpp"
 #include "reference/grid.hpp"
 #include "reference/passes.hpp"
+#include "reference/sums.hpp"
 
 namespace faltung::detail::reference {
 namespace {
@@ -20,7 +21,7 @@ void sum_weights(const Conv& conv, const Operands& operands, const Cells& cells)
   const Factors y(operands.grad_y, conv.y.type, 0, conv.compute);
   const Index3 outputs = conv.outputs();
   const Index3 rows{conv.batch, outputs[0], outputs[1]};
-  std::array<double, kTaskChannels> sums{};
+  Sums<kTaskChannels> sums(cells.channels.size());
   Strip x{};
 
   for (Index strip = 0; strip < ceil_div(outputs[2], kTaskWidth); ++strip) {
@@ -30,11 +31,12 @@ void sum_weights(const Conv& conv, const Operands& operands, const Cells& cells)
       const auto [n, slice, row] = unflatten(r, rows);
       const Index3 first{slice, row, columns.begin};
       const Index start = conv.y.offset(n, cells.g * conv.group_out + cells.k, first);
+      double* const sum = sums.next();
       for (Index c = 0; c < cells.channels.size(); ++c) {
         reader.read(n, cells.g * conv.group_in + cells.channels.begin + c, first, cells.tap, x);
-        double sum = 0;
-        for (Index j = 0; j < columns.size(); ++j) sum += y[start + j * conv.y.space[2]] * x[j];
-        sums[c] += sum;
+        double dot = 0;
+        for (Index j = 0; j < columns.size(); ++j) dot += y[start + j * conv.y.space[2]] * x[j];
+        sum[c] += dot;
       }
     }
   }
@@ -51,13 +53,13 @@ void sum_bias(const Conv& conv, const Operands& operands, Index k) {
   const Factors y(operands.grad_y, conv.y.type, 0, std::nullopt);
   const Index3 outputs = conv.outputs();
   const Index3 rows{conv.batch, outputs[0], outputs[1]};
-  double sum = 0;
+  Sums<1> sum;
   for (Index r = 0; r < rows[0] * rows[1] * rows[2]; ++r) {
     const auto [n, slice, row] = unflatten(r, rows);
-    for (Index j = 0; j < outputs[2]; ++j) sum += y[conv.y.offset(n, k, {slice, row, j})];
+    for (Index j = 0; j < outputs[2]; ++j) *sum.next() += y[conv.y.offset(n, k, {slice, row, j})];
   }
   const ChannelValues& bias = operands.filter.bias;
-  store_element(bias.data, bias.type, k * bias.stride, sum);
+  store_element(bias.data, bias.type, k * bias.stride, sum[0]);
 }
 
 }  // namespace

@@ -4,7 +4,7 @@
 
 namespace faltung::detail::reference {
 
-// A task keeps the sums of this many channels and positions of a row, in 16 kB. Each is still
+// A task keeps the sums of this many channels and positions of a row, in 32 kB. Each is still
 // summed by itself, so the results do not depend on these.
 inline constexpr Index kTaskChannels = 32;
 inline constexpr Index kTaskWidth = 64;
