@@ -1,6 +1,6 @@
 #include "planner/arguments.hpp"
 
-#include <bit>
+#include <cstdint>
 
 #include "core/overlap.hpp"
 #include "core/require.hpp"
@@ -57,6 +57,12 @@ void check_view(std::string_view name, const ConstView& view, const Placement& p
     reject(name, " is a null pointer; it must point at a tensor of shape ",
            to_string(planned.shape));
   }
+}
+
+void check_writable(std::string_view name, const Placement& tensor) {
+  if (!overlaps_itself(tensor)) return;
+  reject(name, " has strides ", to_string(tensor.strides), " for shape ", to_string(tensor.shape),
+         "; it is written, so its elements must not overlap");
 }
 
 void check_lent(std::string_view name, std::span<const std::byte> memory,

@@ -14,6 +14,9 @@ namespace faltung::detail {
 // Throws InvalidArgument unless the view is the planned tensor, or flat memory that holds it.
 void check_view(std::string_view name, const ConstView& view, const Placement& planned);
 
+// Throws InvalidArgument if two elements of a tensor that is written share memory.
+void check_writable(std::string_view name, const Placement& tensor);
+
 // Throws InvalidArgument unless lent memory is aligned and as long as planned.
 void check_lent(std::string_view name, std::span<const std::byte> memory, const Placement& planned);
 

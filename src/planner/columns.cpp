@@ -5,7 +5,6 @@
 
 #include "core/element.hpp"
 #include "core/number.hpp"
-#include "core/overlap.hpp"
 #include "core/require.hpp"
 #include "cpu/columns/columns.hpp"
 #include "gpu/backend.hpp"
@@ -95,6 +94,7 @@ MatrixSizes sizes_of_weights(const Dims& shape) {
 }
 
 double fill_of(const Columns& columns, DType type) {
+  const FloatMode mode(Subnormals::keep);  // for rounding the value
   if (columns.zero_point != 0 && !is_integer(type)) {
     reject("zero_point is ", columns.zero_point, "; with x in ", name_of(type), " it must be 0");
   }
@@ -193,10 +193,7 @@ void col2im(const ConstView& matrix, const View& x, const Columns& columns, Stor
   const Unfolding unfolding = check_unfolding(x, matrix, columns);
   require_between("store", static_cast<Index>(store), 0, static_cast<Index>(Store::accumulate));
   if (is_integer(x.type)) reject("x has type ", name_of(x.type), "; col2im needs a float");
-  if (overlaps_itself(place("x", x.type, x.shape, x.strides))) {
-    reject("x has strides ", to_string(x.strides), " for shape ", to_string(x.shape),
-           "; it is written, so its elements must not overlap");
-  }
+  check_writable("x", place("x", x.type, x.shape, x.strides));
   const bool adds = store == Store::accumulate;
   if (options.device != Device::cpu) {
     const gpu::Queue queue = queue_for(options, stream, {{"x", x}, {"matrix", matrix}});

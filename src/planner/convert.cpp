@@ -1,7 +1,6 @@
 #include "faltung/convert.hpp"
 
 #include "core/element.hpp"
-#include "core/overlap.hpp"
 #include "core/require.hpp"
 #include "cpu/columns/columns.hpp"
 #include "gpu/backend.hpp"
@@ -36,10 +35,7 @@ void convert(const ConstView& from, const View& to, const Options& options, Stre
     reject("to has shape ", to_string(to.shape), "; it must be ", to_string(from.shape),
            " like from");
   }
-  if (overlaps_itself(target)) {
-    reject("to has strides ", to_string(to.strides), " for shape ", to_string(to.shape),
-           "; it is written, so its elements must not overlap");
-  }
+  check_writable("to", target);
   Accesses accesses;
   accesses.read("from", from.data, source);
   accesses.write("to", to.data, target);

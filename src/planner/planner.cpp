@@ -5,6 +5,7 @@
 #include "cpu/code.hpp"
 #include "planner/plan_state.hpp"
 #include "planner/survey.hpp"
+#include "runtime/code_pages.hpp"
 #include "runtime/machine.hpp"
 #include "runtime/pool.hpp"
 
@@ -52,7 +53,20 @@ Plan assemble(const Problem& problem, const Options& options, const Choice& choi
   state->footprint = state->routine->footprint();
   if (state->footprint.packed > 0) state->packing_key = packing_key(*state);
   lay_out_memory(*state);
-  return Plan(std::move(state));
+  // A weight gradient has no `prepare` that could start its threads.
+  if (conv.pass == Pass::grad_weight && state->team.executor == nullptr)
+    reserve_pool(state->team.threads);
+  return plan_of(std::move(state));
+}
+
+Plan plan_cheapest(const Problem& problem, const Options& options, std::span<const Solver> list) {
+  const std::vector<Bid> bids = survey(problem, options, list);
+  if (const auto choice = cheapest(bids)) return assemble(problem, options, *choice, list);
+  const bool reference_would =
+      options.algorithm != Algorithm::reference && options.device == Device::cpu;
+  throw Unsupported(concat("algorithm ", name_of(options.algorithm), " has no solver for ",
+                           problem.to_string(), " (", refusals(bids), ")",
+                           reference_would ? "; algorithm=reference runs it, slowly" : ""));
 }
 
 }  // namespace
@@ -77,13 +91,13 @@ Plan make_plan(const Problem& problem, const Options& options, const Solver& sol
 
 Plan make_cheapest_plan(const Problem& problem, const Options& options,
                         std::span<const Solver> list) {
-  const std::vector<Bid> bids = survey(problem, options, list);
-  if (const auto choice = cheapest(bids)) return assemble(problem, options, *choice, list);
-  const bool reference_would =
-      options.algorithm != Algorithm::reference && options.device == Device::cpu;
-  throw Unsupported(concat("algorithm ", name_of(options.algorithm), " has no solver for ",
-                           problem.to_string(), " (", refusals(bids), ")",
-                           reference_would ? "; algorithm=reference runs it, slowly" : ""));
+  try {
+    return plan_cheapest(problem, options, list);
+  } catch (const CodeRefused&) {  // the process has entered a sandbox since the machine was probed
+    Options portable = options;
+    portable.isa = Isa::portable;
+    return plan_cheapest(problem, portable, list);
+  }
 }
 
 std::string label(const Plan& plan) {

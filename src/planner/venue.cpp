@@ -1,6 +1,6 @@
 #include "planner/venue.hpp"
 
-#include <bit>
+#include <cstdint>
 
 #include "core/require.hpp"
 #include "planner/survey.hpp"

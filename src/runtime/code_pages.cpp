@@ -16,7 +16,7 @@ CodePages::CodePages(std::span<const std::byte> code) : size_(code.size()) {
   __builtin___clear_cache(std::bit_cast<char*>(data_), std::bit_cast<char*>(data_ + size_));
   if (!os::make_executable(data_, size_)) {
     os::unmap_pages(data_, size_);
-    throw std::bad_alloc();
+    throw CodeRefused();
   }
 }
 

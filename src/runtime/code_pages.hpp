@@ -3,12 +3,19 @@
 #include <cstddef>
 #include <span>
 
+#include "faltung/error.hpp"
+
 namespace faltung::detail {
+
+class CodeRefused : public Unsupported {
+ public:
+  CodeRefused() : Unsupported("the system refuses executable memory; isa portable needs none") {}
+};
 
 // Machine code in pages of its own, which are never writable and executable at once.
 class CodePages {
  public:
-  // Copies position-independent code. Throws std::bad_alloc if the system refuses.
+  // Copies position-independent code. Throws std::bad_alloc or CodeRefused.
   explicit CodePages(std::span<const std::byte> code);
   ~CodePages();
   CodePages(const CodePages&) = delete;

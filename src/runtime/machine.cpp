@@ -8,6 +8,7 @@
 #include <cpuid.h>
 #endif
 
+#include "runtime/code_pages.hpp"
 #include "runtime/system.hpp"
 
 namespace faltung::detail {
@@ -93,12 +94,14 @@ std::string processor_name() {
 
 #endif
 
+// A lack of memory may pass, so it throws and the next call asks again.
 bool can_execute_generated_code() {
-  std::byte* const page = os::map_pages(1);
-  if (page == nullptr) return false;
-  const bool allowed = os::make_executable(page, 1);
-  os::unmap_pages(page, 1);
-  return allowed;
+  try {
+    const CodePages probe(std::array{std::byte{0}});
+    return true;
+  } catch (const CodeRefused&) {
+    return false;
+  }
 }
 
 Machine detect() {
@@ -109,8 +112,7 @@ Machine detect() {
   found.target.isa = found.executable_memory ? found.processor_isa : Isa::portable;
   read_extensions(found);
   os::read_caches(found.target);
-  const int allowed = std::max(os::allowed_cpus(), 1);
-  found.cores = std::min(allowed, os::cpu_quota().value_or(allowed));
+  found.cores = os::usable_cores();
   return found;
 }
 

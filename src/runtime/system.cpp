@@ -1,5 +1,6 @@
 #include "runtime/system.hpp"
 
+#include <fcntl.h>
 #include <pthread.h>
 #include <sys/mman.h>
 #include <unistd.h>
@@ -10,10 +11,9 @@
 #include <sys/syscall.h>
 #endif
 
-#include <bit>
+#include <algorithm>
 #include <charconv>
 #include <climits>
-#include <fstream>
 
 #include "core/index.hpp"
 #include "core/message.hpp"
@@ -22,11 +22,19 @@
 namespace faltung::detail::os {
 namespace {
 
-// Empty if there is no such file, which is the fallback on other systems.
+constexpr std::size_t kLongestFile = 16 << 10;
+
+// Empty if there is no such file, which is the fallback on other systems. A stream would also pass
+// off a lack of memory as an empty file.
 std::string read_file(const std::string& path) {
-  std::ifstream file(path);
-  std::string text;
-  std::getline(file, text, '\0');
+  std::string text(kLongestFile, '\0');
+  const int file = open(path.c_str(), O_RDONLY | O_CLOEXEC);
+  if (file < 0) return {};
+  std::size_t size = 0;
+  for (ssize_t more = 0; (more = read(file, text.data() + size, text.size() - size)) > 0;)
+    size += static_cast<std::size_t>(more);
+  close(file);
+  text.resize(size);
   return text;
 }
 
@@ -187,6 +195,11 @@ void wake_sleepers(std::atomic<std::uint32_t>& word) {
 }
 
 #endif
+
+int usable_cores(const std::string& root) {
+  const int allowed = std::max(allowed_cpus(), 1);
+  return std::min(allowed, cpu_quota(root).value_or(allowed));
+}
 
 bool call_in_forked_child(void (*handler)()) {
   return pthread_atfork(nullptr, nullptr, handler) == 0;

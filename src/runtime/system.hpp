@@ -21,6 +21,9 @@ std::optional<int> cpu_quota(const std::string& root = "");
 // How many CPUs the calling thread or the main thread may run on.
 int allowed_cpus();
 
+// The lesser of those two, and at least 1.
+int usable_cores(const std::string& root = "");
+
 // Where the calling thread runs now, or -1.
 int current_cpu();
 

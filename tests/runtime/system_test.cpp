@@ -73,8 +73,10 @@ TEST_F(FakeRoot, FindsAContainersQuotaInCgroupV1) {
   put("/sys/fs/cgroup/cpu/cpu.cfs_period_us", "100000");
   put("/sys/fs/cgroup/cpu/cpu.cfs_quota_us", "-1");
   EXPECT_EQ(os::cpu_quota(root_), std::nullopt);
+  EXPECT_EQ(os::usable_cores(root_), os::allowed_cpus());
   put("/sys/fs/cgroup/cpu/cpu.cfs_quota_us", "50000");
   EXPECT_EQ(os::cpu_quota(root_), 1);
+  EXPECT_EQ(os::usable_cores(root_), 1);
 }
 
 TEST(Machine, AgreesWithTheCompilersDetection) {
