@@ -15,6 +15,7 @@ target_sources(faltung PRIVATE
   blocks/steps.cpp
   blocks/strided.cpp
   blocks/weights.cpp
+  blocks/width_walk.cpp
   blocks/words.cpp
   columns/col2im.cpp
   columns/convert.cpp
@@ -34,6 +35,7 @@ target_sources(faltung PRIVATE
   gradients/winograd_scheme.cpp
   solvers/depthwise.cpp
   solvers/direct.cpp
+  solvers/few_outputs.cpp
   solvers/forward.cpp
   solvers/im2col.cpp
   solvers/integer.cpp

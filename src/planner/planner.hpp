@@ -24,6 +24,10 @@ struct Bid {
 std::vector<Bid> survey(const Problem& problem, const Options& options,
                         std::span<const Solver> list = solvers());
 
+// The same for an imagined processor, which must have no instructions that this one lacks.
+std::vector<Bid> survey(const Problem& problem, const Options& options, const Target& target,
+                        std::span<const Solver> list = solvers());
+
 // A plan that runs the cheapest candidate; of equals, the first. `list` must outlive it. Throws
 // Unsupported, with each solver's reason, if there is none.
 Plan make_cheapest_plan(const Problem& problem, const Options& options,

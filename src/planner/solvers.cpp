@@ -13,6 +13,7 @@ std::span<const Solver> solvers() {
       kDirect,
       kDepthwise,
       kPlanar,
+      kFewOutputs,
       kWinograd,
       kWinogradRows,
       kIm2col,

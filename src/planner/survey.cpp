@@ -22,11 +22,11 @@ bool admits(const Options& options, Algorithm family) {
          family == options.algorithm;
 }
 
-std::vector<Bid> ask(const Conv& conv, const Options& options, std::span<const Solver> list,
-                     int depth) {
+std::vector<Bid> ask(const Conv& conv, const Options& options, const Target& target,
+                     std::span<const Solver> list, int depth) {
   const auto plan_smaller = [&](const Conv& smaller) -> Offer {
     if (depth == kMaxRewrites) return Offer::refuse("the problem is rewritten too many times");
-    const std::vector<Bid> bids = ask(smaller, options, list, depth + 1);
+    const std::vector<Bid> bids = ask(smaller, options, target, list, depth + 1);
     const std::optional<Choice> choice = cheapest(bids);
     if (!choice) return Offer::refuse(refusals(bids));
     Offer offer{.candidates = {*choice->candidate}};
@@ -34,7 +34,7 @@ std::vector<Bid> ask(const Conv& conv, const Options& options, std::span<const S
     offer.candidates[0].family = choice->family();
     return offer;
   };
-  const Context context{.target = target_for(options.isa),
+  const Context context{.target = target,
                         .math = options.math,
                         .constant_weights = options.constant_weights,
                         .device = options.device,
@@ -75,6 +75,11 @@ void check_options(const Options& options) {
 
 std::vector<Bid> survey(const Problem& problem, const Options& options,
                         std::span<const Solver> list) {
+  return survey(problem, options, target_for(options.isa), list);
+}
+
+std::vector<Bid> survey(const Problem& problem, const Options& options, const Target& target,
+                        std::span<const Solver> list) {
   const FloatMode mode(Subnormals::keep);  // costs must not depend on the caller's rounding
   problem.validate();
   check_options(options);
@@ -83,7 +88,7 @@ std::vector<Bid> survey(const Problem& problem, const Options& options,
   Conv costed = lower(problem);
   if (options.math == Math::strict || problem.batch == 0) costed.batch = 1;
   if (options.device != Device::cpu) list = gpu_solvers();
-  return ask(costed, options, list, 0);
+  return ask(costed, options, target, list, 0);
 }
 
 std::optional<Choice> cheapest(std::span<const Bid> bids) {

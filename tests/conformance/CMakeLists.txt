@@ -1,5 +1,6 @@
 faltung_add_test(conformance_test
   accuracy_test.cpp
+  campaign_test.cpp
   coverage_test.cpp
   grad_weight_test.cpp
   memory_test.cpp

@@ -75,7 +75,9 @@ TEST_P(Results, RaggedAndLongSumsInOtherTypes) {
   using enum DType;
   std::vector<Problem> problems = {Problem::parse("mb1_ic1605oc36_ih3kh1"),
                                    Problem::parse("mb1_ic203oc20_ih4kh3ph1"),
-                                   Problem::parse("g20mb1_ic20oc20_ih9kh21ph10")};
+                                   Problem::parse("g20mb1_ic20oc20_ih9kh21ph10"),
+                                   Problem::parse("mb1_ic2oc4_ih4kh4ph3_iw20kw1"),
+                                   Problem::parse("mb1_ic2oc3_ih5kh5ph2_iw20kw1")};
   for (Index size = 1; size <= 17; ++size) {
     problems.push_back(Problem::conv({1, size, 2, size + 2}, {size + 16, size, 1, 3}));
     problems.push_back(
@@ -95,10 +97,6 @@ TEST_P(Results, WithoutVnniAndBf16) {
   using enum DType;
   const detail::Target own = detail::target_for(GetParam().isa);
   if (!own.vnni && !own.bf16) GTEST_SKIP() << "the other tests already run without them";
-  const auto no_plan = [](const detail::Conv&) {
-    return detail::Offer::refuse("no smaller plans");
-  };
-  const detail::Context context{.target = {own.isa}, .plan = no_plan};
   for (const Problem& layer : typical_layers()) {
     for (const Kind& kind : {Kind{Pass::forward, bf16, bf16, bf16},
                              Kind{Pass::forward, u8, s8, s32}, Kind{Pass::forward, s8, u8, u8}}) {
@@ -107,11 +105,14 @@ TEST_P(Results, WithoutVnniAndBf16) {
       Random random = random_for(problem);
       Trial trial(problem, draw_values(random, problem, Data::small_integers));
       Judge judge(trial, Data::small_integers);
-      for (const auto& candidate :
-           GetParam().solver->offer(detail::lower(problem), context).candidates) {
-        const Plan plan = plan_for(problem, options_for({}), candidate);
-        ASSERT_TRUE(judge(trial.run(plan), plan.algorithm()))
-            << problem.to_string() << " by " << candidate.variant;
+      for (const detail::Bid& bid :
+           detail::survey(problem, options_for({}), detail::Target{own.isa})) {
+        if (bid.solver != GetParam().solver) continue;
+        for (const detail::Candidate& candidate : bid.offer.candidates) {
+          const Plan plan = plan_for(problem, options_for({}), candidate);
+          ASSERT_TRUE(judge(trial.run(plan), plan.algorithm()))
+              << problem.to_string() << " by " << candidate.variant;
+        }
       }
     }
   }

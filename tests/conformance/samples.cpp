@@ -25,6 +25,8 @@ std::vector<Problem> typical_layers() {
       "g5mb2_ic20oc20_ih5kh3ph1_iw9kw3pw1",           // narrow groups
       "g44mb2_ic44oc44_ih6kh3ph1_iw13kw3pw1",         // depthwise
       "mb2_ic3oc1_ih6kh5ph2_iw75kw5pw2",              // planar
+      "g3mb2_ic3oc3_ih6kh3ph1_iw23kw5pw2",            // colour image
+      "mb2_ic40oc3_ih5kh3ph1_iw9kw3pw1",              // last layer
       "mb2_ic12oc20_iw37kw3pw1",                      // one axis
       "g2mb2_ic8oc12_id3kd3pd1_ih4kh3ph1_iw7kw3pw1",  // three axes
       "g20mb1_ic20oc20_ih9kh7ph3_iw6kw5pw2",          // large kernel

@@ -89,7 +89,8 @@ double copy_cycles(const Addressing& tensor, Along along, const CopySize& size,
   // Floats moved by each store: a transposition is held back by its shuffles.
   double moved = 1;
   if (along == Along::channels ? by_channel : by_width) {
-    moved = std::min<double>(lanes, run);
+    const bool pixels_adjoin = by_channel && tensor.space[2] * size.step == run;
+    moved = std::min<double>(lanes, pixels_adjoin ? run * size.width : run);
   } else if (along == Along::width && tensor.space[2] * size.step == 2) {
     moved = std::max(1, lanes / 2);
   } else if ((by_width || by_channel) && size.channels >= (by_width ? 2 : 4)) {

@@ -55,6 +55,9 @@ bool is_padded(const Axis& axis);
 
 // The share of all (output, tap) pairs that land inside the input.
 double valid_share(const Axis& axis);
+inline double valid_share(const Conv& conv) {
+  return valid_share(conv.axes[0]) * valid_share(conv.axes[1]) * valid_share(conv.axes[2]);
+}
 
 // Whether taps that land in the padding add nothing, and so may be left out.
 bool padding_is_zero(const Conv& conv);

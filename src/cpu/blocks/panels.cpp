@@ -45,16 +45,18 @@ TileSpec Panels::spec(Index panel) const {
 }
 
 double Panels::term_cycles(double row_count) const {
-  const auto of_width = [&](Index width) {
-    const double vectors = static_cast<double>(width) / lanes_;
-    const double tiles = std::ceil(row_count / rows(width));
+  const auto of_panel = [&](Index panel) {
+    const double vectors = static_cast<double>(width(panel)) / lanes_;
+    const double tiles = std::ceil(row_count / rows(width(panel)));
     const double height = row_count / tiles;
-    const double turn = cost::turn(height * vectors, height + vectors, height * vectors,
-                                   2 * columns_ <= lanes_ ? 1 : beats_);
+    // A last vector that is no more than half full takes a single beat.
+    const bool halved = width(panel) - columns(panel).size() >= lanes_ / 2;
+    const double beats = halved ? beats_ - (beats_ - 1) / vectors : beats_;
+    const double turn = cost::turn(height * vectors, height + vectors, height * vectors, beats);
     return tiles * turn * weight_words(arithmetic_);
   };
-  if (last_width_ == width_) return of_width(width_);
-  return ((count_ - 1) * of_width(width_) + of_width(last_width_)) / count_;
+  const double last = of_panel(count_ - 1);
+  return count_ == 1 ? last : ((count_ - 1) * of_panel(0) + last) / count_;
 }
 
 double Panels::segment_cycles(double row_count) const {

@@ -11,13 +11,15 @@ namespace faltung::detail {
 
 class Slider {
  public:
+  static constexpr Index kAmpleOutputs = 16;  // more save next to no loads
+
   struct Demand {
     Axis axis;
     Index step_taps = 1;  // of the axis, in the largest step
     Index filters = 1;    // that share their input
     bool shuffles = false;
-    double input_loads = 1;   // what loading one input costs, in plain loads
-    Index most_outputs = 16;  // more save next to no loads
+    double input_loads = 1;  // what loading one input costs, in plain loads
+    Index most_outputs = kAmpleOutputs;
   };
 
   // Picks how many outputs, taps and filters to hold in registers.

@@ -40,6 +40,7 @@ class Steps {
   const Index3& taps() const { return taps_; }
   Index tap_count() const { return taps_[0] * taps_[1] * taps_[2]; }
 
+  Index all_channels() const { return group_in_; }
   Index count() const { return count_; }
   bool cuts_kernel() const { return taps_ != kernel_; }
 

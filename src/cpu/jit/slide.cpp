@@ -117,7 +117,7 @@ class SlideEmitter : public Assembler {
         }
         Label absent;
         bt(present_, i);
-        jnc(absent, T_SHORT);
+        jnc(absent);
         feed(i, taps);
         L(absent);
       }

@@ -61,7 +61,9 @@ class TileEmitter : public Assembler {
 
   Vector sum(int row, int v) const { return vec(row * vectors_ + v); }
   // Some processors take half as long over half a register.
-  Vector used(const Vector& v) const { return spec_.columns * word() <= 32 ? half(v) : v; }
+  Vector used(const Vector& whole, int v) const {
+    return columns_of(v) * word() <= 32 ? half(whole) : whole;
+  }
   int columns_of(int v) const { return std::min(lanes(), spec_.columns - v * lanes()); }
 
   // As next_tile_rows does.
@@ -182,12 +184,14 @@ class TileEmitter : public Assembler {
     const Place a = k_ * bytes(a_type_) + k * spec_.a_step * bytes(a_type_);
     for (int round = 0; round < rounds_; ++round) {
       const Place b = b_ + k * spec_.b_step * word() + round * vectors_ * vector_bytes();
-      for (int v = 0; v < vectors_; ++v) vmovups(used(spare(1 + v)), ptr[b + v * vector_bytes()]);
+      for (int v = 0; v < vectors_; ++v) {
+        vmovups(used(spare(1 + v), v), ptr[b + v * vector_bytes()]);
+      }
       for (int at = 0; spec_.fetches_b && at < vectors_ * vector_bytes(); at += kCacheLine) {
         prefetcht1(ptr[b + vectors_ * vector_bytes() + at]);  // for the next panel
       }
       for (int r = 0; r < rows; ++r) {
-        broadcast(used(spare(0)), a_[r] + a);
+        broadcast(used(spare(0), 0), a_[r] + a);
         if (rounds_ > 1) keep_every_other_byte(spare(0), round);
         multiply_row(r);
         ends[r + 1] = getSize();
@@ -202,7 +206,7 @@ class TileEmitter : public Assembler {
     for (int v = 0; v < vectors_; ++v) {
       const auto [input, weight] =
           spec_.weights_in_rows ? std::pair(1 + v, 0) : std::pair(0, 1 + v);
-      multiply_add(used(sum(r, v)), used(spare(input)), used(spare(weight)));
+      multiply_add(used(sum(r, v), v), used(spare(input), v), used(spare(weight), v));
     }
     end = getSize();
   }

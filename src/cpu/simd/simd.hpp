@@ -35,6 +35,9 @@ struct SumKernels {
   void (*activate)(Pointer values, Index count, const Activation& activation);
   void (*dequantize)(const Dequantize& block);
   void (*add_up)(const DotCall& call, Index y_step);  // the dot kernel for one x of ones
+  // Each of `count` vectors becomes the sum of its lanes, and these close up. The array must reach
+  // to a whole number of pairs of vectors.
+  void (*add_lanes)(Pointer vectors, Index count);
 
   // Twins of the generated kernels.
   void (*dot)(DotCall& call, const DotSpec& spec);

@@ -27,6 +27,22 @@ void dequantize(const Dequantize& block) {
   }
 }
 
+// Each pass adds neighbours, and so halves the array.
+template <class D>
+void add_lanes([[maybe_unused]] Pointer vectors, [[maybe_unused]] Index count) {
+#if HWY_TARGET != HWY_SCALAR
+  const D d;
+  Sum* sums = vectors.as<Sum>();
+  for (Index size = count * kLanes; size > count; size /= 2) {
+    for (Index i = 0; 2 * i < size; i += kLanes) {
+      const auto low = hn::LoadU(d, sums + 2 * i);
+      const auto high = hn::LoadU(d, sums + 2 * i + kLanes);
+      hn::StoreU(hn::Add(hn::ConcatEven(d, high, low), hn::ConcatOdd(d, high, low)), d, sums + i);
+    }
+  }
+#endif
+}
+
 template <class D = Tag>
 constexpr SumKernels kernels() {
   SumKernels all{.lanes = kLanes};
@@ -38,6 +54,7 @@ constexpr SumKernels kernels() {
     all.activate = activate<D>;
     all.dequantize = dequantize<D>;
     all.add_up = add_up<D>;
+    all.add_lanes = add_lanes<D>;
     if constexpr (kHasTwins) all.dot = dot<D>;
   }
   return all;

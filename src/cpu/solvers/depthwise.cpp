@@ -13,8 +13,6 @@ namespace {
 
 // Wider groups fill the tile kernel's vectors, and the direct solver is better at them.
 constexpr Index kMostGroupInputs = 16;
-// Generated code reaches a tile's inputs by 32-bit displacements.
-constexpr Index kMostInputStep = Index{1} << 22;
 
 // Weights are packed as [bundle][vector][slice tap][row tap][input channel][column tap][lane].
 class Depthwise final : public Routine, DepthwiseScheme {
@@ -36,8 +34,6 @@ class Depthwise final : public Routine, DepthwiseScheme {
     window_ = scratch_.reserve(backend.sums(), inlet_.pitches().elements);
     sums_ = scratch_.reserve(backend.sums(), sums_pitches_.elements);
     result_ = scratch_.reserve(backend.sums(), result_pitches_.elements);
-    lines_ = scratch_.reserve<SlideLine>(steps.taps()[0] * steps.taps()[1] * conv.group_in);
-    chunks_ = scratch_.reserve<SlideChunk>(slider.most_chunks());
     bias_ = packed_.reserve(backend.sums(), bundles.count * bundles.vectors * lanes);
     weights_ = packed_.reserve(backend.sums(), bundles.count * bundles.vectors * vector_floats());
   }
@@ -109,41 +105,6 @@ class Depthwise final : public Routine, DepthwiseScheme {
     return backend.kernel(spec);
   }
 
-  // The taps on axis `a` that this output needs, counted within the step.
-  Range needed_taps(int a, Index output, const Step& step) const {
-    const Range all = step.taps[a];
-    const Range taps = skips_padding ? intersect(valid_taps(conv.axes[a], output), all) : all;
-    return {taps.begin - all.begin, taps.end - all.begin};
-  }
-
-  // Every line of the largest step, ordered [slice tap][row tap][input channel].
-  std::vector<SlideLine> list_lines() const {
-    std::vector<SlideLine> lines;
-    for_each_index(Index3{steps.taps()[0], steps.taps()[1], conv.group_in}, [&](const Index3& at) {
-      const auto [d, h, c] = at;
-      const Index x = inlet_.tap_offset(0, d) + inlet_.tap_offset(1, h);
-      lines.push_back({bundles.shuffles() ? x : x + c, line_offset(d, h, c), c * lanes * halves()});
-    });
-    return lines;
-  }
-
-  Index line_offset(Index d, Index h, Index c) const {
-    return ((d * conv.axes[1].kernel + h) * conv.group_in + c) * conv.axes[2].kernel * lanes;
-  }
-
-  // Those of some taps, counted within the step. They are copied only if they are not adjacent.
-  std::span<const SlideLine> pick_lines(Range slices, Range rows, SlideLine* buffer) const {
-    const Index slice = steps.taps()[1] * conv.group_in;
-    const Index count = rows.size() * conv.group_in;
-    const SlideLine* first = all_lines_.data() + slices.begin * slice + rows.begin * conv.group_in;
-    if (slices.size() > 1 && count < slice) {
-      for (Index d = 0; d < slices.size(); ++d)
-        std::copy_n(first + d * slice, count, buffer + d * count);
-      first = buffer;
-    }
-    return {first, first + slices.size() * count};
-  }
-
   void run_step(const Operands& operands, std::byte* scratch, const Box& box, const Patch& patch,
                 const Step& step) const {
     const Range inputs{box.parts.begin * bundles.inputs,
@@ -155,7 +116,7 @@ class Depthwise final : public Routine, DepthwiseScheme {
     const ConstPointer bias = bias_.in(operands.packed) + box.parts.begin * vector_pitch;
     const ConstPointer weights = weights_.in(operands.packed) +
                                  box.parts.begin * bundles.vectors * vector_floats() +
-                                 line_offset(step.taps[0].begin, step.taps[1].begin, 0);
+                                 walk_.weights_of(step);
 
     const Placed sums{sums_.in(scratch), sums_pitches_};
     const ConstPlaced start =
@@ -165,8 +126,8 @@ class Depthwise final : public Routine, DepthwiseScheme {
     const ConstPlaced side = outlet.side(patch, operands);
 
     SlideCall call{.x_repeat = gathers ? inlet_.pitches().bundle : bundles.inputs,
+                   .w = weights,
                    .w_repeat = bundles.vectors * vector_floats(),
-                   .chunks = chunks_.in(scratch),
                    .shuffles = shuffles_.data(),
                    .start = {{}, vector_pitch, start.pitches.cell[2]},
                    .y = {{}, step.last ? bundles.outputs : vector_pitch, y.pitches.cell[2]},
@@ -175,29 +136,12 @@ class Depthwise final : public Routine, DepthwiseScheme {
                    .curve = outlet.curve()};
 
     const Pitches x_pitches = inlet_.output_pitches();
-    const Stretch& columns = box.axes[2];
-    std::optional<std::pair<Range, Range>> listed;
-    for_each_row(box, [&](Index n, Index d, Index h) {
-      const std::pair taps{needed_taps(0, box.axes[0].at(d), step),
-                           needed_taps(1, box.axes[1].at(h), step)};
-      if (listed != taps) {
-        const auto lines = pick_lines(taps.first, taps.second, lines_.in(scratch));
-        call.lines = lines.data();
-        call.line_count = std::ssize(lines);
-      }
-      listed = taps;
-      for (Index w = 0; w < columns.count; w += slider.outputs()) {
-        call.outputs = std::min(slider.outputs(), columns.count - w);
-        const Slider::Tile tile{
-            {columns.at(w), call.outputs, columns.step}, step.taps[2], lanes, skips_padding};
-        call.chunk_count = slider.write_chunks(inlet_, 2, tile, chunks_.in(scratch));
-        call.x = x + x_pitches.offset(n, d, h, w);
-        call.start.data = start.at(n, d, h, w);
-        call.y.data = y.at(n, d, h, w);
-        call.side.data = side.at(n, d, h, w);
-        call.w = weights;
-        run_bundles(call, box.parts);
-      }
+    walk_.for_each_tile(box, step, scratch, call, [&](Index n, Index d, Index h, Index w) {
+      call.x = x + x_pitches.offset(n, d, h, w);
+      call.start.data = start.at(n, d, h, w);
+      call.y.data = y.at(n, d, h, w);
+      call.side.data = side.at(n, d, h, w);
+      run_bundles(call, box.parts);
     });
   }
 
@@ -228,15 +172,18 @@ class Depthwise final : public Routine, DepthwiseScheme {
   Pitches result_pitches_;
   Kernel<SlideSpec> kernel_;
   Kernel<SlideSpec> last_kernel_;  // for a vector that is not full
-  std::vector<SlideLine> all_lines_ = list_lines();
   std::vector<std::int32_t> shuffles_;
 
   Arena scratch_;
   Array window_;
   Array sums_;
   Array result_;
-  Slot<SlideLine> lines_;
-  Slot<SlideChunk> chunks_;
+  WidthWalk walk_{conv,
+                  steps,
+                  slider,
+                  inlet_,
+                  {.x = bundles.shuffles() ? 0 : 1, .w = lanes, .shuffle = lanes * halves()},
+                  scratch_};
 
   Arena packed_;
   Array bias_;
@@ -258,15 +205,9 @@ Offer offer_depthwise(const Conv& conv, const Context& context) {
         variant, scheme,
         with_weights(context, scheme.partition(1).cycles(), floats * backend.sum_bytes())));
   };
-  const Axis& width = conv.axes[2];
-  const double input_step = std::abs(1.0 * conv.x.space[2] * width.stride * width.dilation);
   // Only whole vectors are converted as they are loaded.
-  const bool readable =
-      conv.compute.value_or(conv.x.type) == conv.x.type &&
-      (Bundles(conv, backend).input == SlideSpec::Input::broadcast ? conv.x.type == backend.sums()
-                                                                   : backend.converts(conv.x.type));
-  if (readable && padding_is_zero(conv) && is_contiguous(conv.x, Along::channels) &&
-      input_step < kMostInputStep) {
+  const bool broadcasts = Bundles(conv, backend).input == SlideSpec::Input::broadcast;
+  if (can_walk_in_place(conv, backend) && (!broadcasts || conv.x.type == backend.sums())) {
     add("in_place", false);
   }
   add("gathered", true);

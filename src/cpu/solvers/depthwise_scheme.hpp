@@ -6,7 +6,7 @@
 #include "cpu/blocks/cost.hpp"
 #include "cpu/blocks/outlet.hpp"
 #include "cpu/blocks/scratch.hpp"
-#include "cpu/blocks/slider.hpp"
+#include "cpu/blocks/width_walk.hpp"
 
 namespace faltung::detail {
 
@@ -42,8 +42,6 @@ struct Bundles {
 
 // A box's parts are bundles.
 struct DepthwiseScheme {
-  // Pixels that lie far apart are a stream each, and prefetchers follow only so many.
-  static constexpr Index kMostStreams = 8;
   // A box with only some channels of each pixel has its neighbours' lines prefetched in vain, and
   // fights another core for them.
   static constexpr double kCutPixelCycles = 50;
@@ -62,16 +60,11 @@ struct DepthwiseScheme {
        .step_taps = steps.taps()[2],
        .shuffles = bundles.shuffles(),
        .input_loads = bundles.input == Bundles::Input::shuffle ? 3.0 : (bundles.shuffles() ? 2 : 1),
-       .most_outputs = pixels_far_apart() && steps.taps()[2] <= 4 ? kMostStreams : 16}};
-  Index3 phases = {dilation_phases(conv.axes[0]), dilation_phases(conv.axes[1]), slider.phases()};
-  double valid = skips_padding ? valid_share(conv.axes[0]) * valid_share(conv.axes[1]) *
-                                     valid_share(conv.axes[2])
-                               : 1;
+       .most_outputs = most_walked_outputs(conv, steps, gathers)}};
+  Index3 phases = walked_phases(conv, slider);
+  double valid = skips_padding ? valid_share(conv) : 1;
   double crowding = crowding_cycles();
 
-  bool pixels_far_apart() const {
-    return !gathers && std::abs(conv.x.space[2]) * size_of(conv.x.type) >= cost::kPageBytes / 2;
-  }
   Index vector_floats() const { return conv.taps() * conv.group_in * lanes; }
 
   static Index pixel_pitch(Index channels) {
@@ -79,10 +72,7 @@ struct DepthwiseScheme {
   }
 
   Inlet gathering(const BoxShape& shape) const {
-    const std::array cells = {
-        Cells::compact(conv.axes[0], {0, shape.outputs[0], phases[0]}, steps.taps()[0]),
-        Cells::compact(conv.axes[1], {0, shape.outputs[1], phases[1]}, steps.taps()[1]),
-        slider.cells(shape.outputs[2])};
+    const std::array cells = walked_cells(conv, steps, slider, shape);
     // Each bundle is an image of its own, so that a large window takes no more of L1 than it must.
     Pitches pitches = Pitches::of_pixels(shape.samples, sizes_of(cells), bundles.inputs);
     pitches.bundled = bundles.inputs;

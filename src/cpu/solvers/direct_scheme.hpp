@@ -26,9 +26,7 @@ struct DirectScheme {
   Steps steps = words.steps(kMaxChain, kMinStepChannels);
   Panels panels{backend, conv.group_out};
   Outlet outlet{backend, conv, Along::channels};
-  double valid = skips_padding ? valid_share(conv.axes[0]) * valid_share(conv.axes[1]) *
-                                     valid_share(conv.axes[2])
-                               : 1;
+  double valid = skips_padding ? valid_share(conv) : 1;
   Index3 borders = {most_regions(conv.axes[0], kMaxChain), most_regions(conv.axes[1], kMaxChain),
                     most_regions(conv.axes[2], kMaxChain)};
   Index border_columns = conv.axes[2].output() - interior(conv.axes[2]).size();

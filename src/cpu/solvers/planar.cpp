@@ -21,39 +21,46 @@ class Planar final : public Routine, PlanarScheme {
         partition_(partition(threads)),
         inlet_(gathering(partition_.shape())),
         sums_pitches_(sums_pitches(partition_.shape())),
-        kernel_(kernel_for(lanes)),
-        last_kernel_(
-            kernel_for(outlet.in_place() ? (conv.axes[2].output() - 1) % lanes + 1 : lanes)) {
+        kernel_(kernel_for(vector_cells)),
+        last_kernel_(kernel_for(outlet.in_place() ? (conv.axes[2].output() - 1) % vector_cells + 1
+                                                  : vector_cells)) {
     window_ = scratch_.reserve(backend.sums(), inlet_.pitches().elements);
     sums_ = scratch_.reserve(backend.sums(), sums_pitches_.elements);
     lines_ = scratch_.reserve<SlideLine>(steps.channels() * steps.taps()[0] * steps.taps()[2]);
     chunks_ = scratch_.reserve<SlideChunk>(slider.most_chunks());
-    bias_ = packed_.reserve(backend.sums(), conv.out_channels() * lanes);
-    weights_ = packed_.reserve(backend.sums(), conv.groups * blocks * block_floats());
+    bias_ = packed_.reserve(backend.sums(), conv.out_channels() / depth * lanes);
+    weights_ = packed_.reserve(backend.sums(), groups() * blocks * block_floats());
   }
 
   Footprint footprint() const override { return {scratch_.bytes(), 0, packed_.bytes()}; }
 
   std::string packing_format() const override {
-    return concat("planar ", backend.describe(), " ", slider.filters());
+    return concat("planar ", backend.describe(), " ", slider.filters(), " ", depth);
   }
 
   void pack(const Filter& filter, std::byte* packed, Team& team) const override {
     const Index filters = slider.filters();
+    const Index tap = filters * weight_floats;
     const WeightReader reader(backend, conv, filter);
-    team.for_each(conv.groups * blocks, [&](Index part, std::byte* /*scratch*/) {
+    team.for_each(groups() * blocks, [&](Index part, std::byte* /*scratch*/) {
       const auto& [d, h, w] = conv.axes;
-      const Index first = filter.offset(part / blocks, part % blocks * filters, 0, {});
-      const Range channels{part * filters, (part + 1) * filters};
-      const Pointer to = weights_.in(packed) + part * block_floats();
-      reader.copy(first, to,
-                  {{conv.group_in, filter.in, conv.taps() * filters},
-                   {d.kernel, filter.tap[0], w.kernel * h.kernel * filters},
-                   {w.kernel, filter.tap[2], h.kernel * filters},
-                   {h.kernel, filter.tap[1], filters},
-                   {filters, filter.out, 1}});
-      reader.settle({to, channels, conv.group_in * conv.taps(), filters, 1});
-      reader.read_biases(channels, bias_.in(packed) + channels.begin * lanes, lanes);
+      const Index first = filter.offset(part / blocks * depth, part % blocks * filters, 0, {});
+      const Range channels{part * filters * depth, (part + 1) * filters * depth};
+      const Pointer weights = weights_.in(packed) + part * block_floats();
+      const Pointer bias = bias_.in(packed) + part * filters * lanes;
+      clear(weights, block_floats());
+      clear(bias, filters * lanes);
+      for (Index lane = 0; lane + depth <= weight_floats; lane += depth) {
+        reader.copy(first, weights + lane,
+                    {{conv.group_in, filter.in, conv.taps() * tap},
+                     {d.kernel, filter.tap[0], w.kernel * h.kernel * tap},
+                     {w.kernel, filter.tap[2], h.kernel * tap},
+                     {h.kernel, filter.tap[1], tap},
+                     {filters, filter.out, 1},
+                     {depth, filter.group, 1}});
+        reader.settle({weights + lane, channels, conv.group_in * conv.taps(), tap, 1});
+        reader.read_biases(channels, bias + lane, lanes / weight_floats);
+      }
     });
   }
 
@@ -64,13 +71,13 @@ class Planar final : public Routine, PlanarScheme {
       bool padded = false;
       for_each_group(box.parts, blocks, [&](Index group, Range group_blocks) {
         const Index first_output = group * conv.group_out;
-        const Patch patch{box.samples,
-                          box.axes,
-                          {first_output + group_blocks.begin * slider.filters(),
-                           first_output + group_blocks.end * slider.filters()}};
+        const Range outputs{first_output + group_blocks.begin * slider.filters(),
+                            first_output + group_blocks.end * slider.filters()};
+        const Patch patch{box.samples, box.axes, in_cells(outputs)};
         steps.for_each([&](const Step& step) {
           inlet_.open(backend.simd(), conv, operands.input,
-                      {box, step.inputs(conv, group), step.taps, !padded}, window_.in(scratch));
+                      {box, in_cells(step.inputs(conv, group)), step.taps, !padded},
+                      window_.in(scratch));
           padded = !steps.cuts_kernel();  // the next gather has its padding in the same cells
           run_step(operands, scratch, patch, step);
         });
@@ -87,19 +94,23 @@ class Planar final : public Routine, PlanarScheme {
   }
 
  private:
-  Kernel<SlideSpec> kernel_for(Index store_lanes) const {
+  // The tensor's channels that some planes hold.
+  Range in_cells(Range planes) const { return {planes.begin * depth, planes.end * depth}; }
+
+  Kernel<SlideSpec> kernel_for(Index stored_cells) const {
     SlideSpec spec = slider.spec(inlet_, 1);
-    if (one_row) spec.x_step = lanes;
+    if (one_row) spec.x_step = vector_cells * depth;
     spec.x_type = backend.sums();
-    spec.scalar_weights = true;
-    spec.load_lanes = lanes;
-    spec.store_lanes = static_cast<int>(store_lanes);
+    spec.scalar_weights = depth == 1;
+    // Between steps, spare lanes are stored over the next vector's sums, and must add nothing.
+    spec.load_lanes = steps.count() > 1 ? static_cast<int>(vector_cells * depth) : lanes;
+    spec.store_lanes = static_cast<int>(stored_cells * depth);
     spec.finish = outlet.finish();
     return backend.kernel(spec);
   }
 
   Index write_lines(Range slice_taps, const Step& step, SlideLine* lines) const {
-    const Index line_floats = conv.axes[1].kernel * slider.filters();
+    const Index line_floats = conv.axes[1].kernel * slider.filters() * weight_floats;
     Index count = 0;
     for (Index c = step.channels.begin; c < step.channels.end; ++c) {
       for (Index d = slice_taps.begin; d < slice_taps.end; ++d) {
@@ -119,13 +130,13 @@ class Planar final : public Routine, PlanarScheme {
                 const Step& step) const {
     const ConstPlaced x{window_.in(scratch), inlet_.output_pitches()};
     const Placed sums{sums_.in(scratch), sums_pitches_};
-    const ConstPlaced bias{bias_.in(operands.packed) + patch.channels.begin * lanes,
-                           {.channel = lanes}};
+    const Range outputs{patch.channels.begin / depth, patch.channels.end / depth};
+    const ConstPlaced bias{bias_.in(operands.packed) + outputs.begin * lanes, {.channel = lanes}};
     const ConstPlaced start = step.first ? bias : ConstPlaced{sums.data, sums.pitches};
     const Placed y = step.last ? outlet.target(patch, operands, sums) : sums;
     const ConstPlaced side = outlet.side(patch, operands);
 
-    SlideCall call{.x_repeat = lanes,
+    SlideCall call{.x_repeat = vector_cells * depth,
                    .lines = lines_.in(scratch),
                    .chunks = chunks_.in(scratch),
                    .finished = step.last ? 1 : 0,
@@ -141,18 +152,20 @@ class Planar final : public Routine, PlanarScheme {
         listed = taps;
         for (Index h = 0; h < rows.count; h += slider.outputs()) {
           call.outputs = std::min(slider.outputs(), rows.count - h);
-          const Slider::Tile tile{
-              {rows.at(h), call.outputs, rows.step}, step.taps[1], slider.filters(), skips_padding};
+          const Slider::Tile tile{{rows.at(h), call.outputs, rows.step},
+                                  step.taps[1],
+                                  slider.filters() * weight_floats,
+                                  skips_padding};
           call.chunk_count = slider.write_chunks(inlet_, 1, tile, chunks_.in(scratch));
           call.x = x.at(n, d, h, 0);
-          for (Index k = 0; k < patch.channels.size(); k += slider.filters()) {
+          for (Index k = 0; k < outputs.size(); k += slider.filters()) {
             const auto grid = [&]<class Byte>(const BasicPlaced<Byte>& placed) {
               const Pitches& pitches = placed.pitches;
-              return SlideGrid<Byte>{placed.at(n, d, h, 0, k), pitches.cell[2] * lanes,
+              return SlideGrid<Byte>{placed.at(n, d, h, 0, k), pitches.cell[2] * vector_cells,
                                      pitches.cell[1], pitches.channel};
             };
             call.w = weights_.in(operands.packed) +
-                     (patch.channels.begin + k) * conv.group_in * conv.taps();
+                     (outputs.begin + k) * conv.group_in * conv.taps() * weight_floats;
             call.start = grid(start);
             call.y = grid(y);
             call.side = grid(side);
@@ -169,9 +182,9 @@ class Planar final : public Routine, PlanarScheme {
 
   // One repeat for each vector of the width.
   void run_rows(SlideCall& call, Index width) const {
-    call.repeats = width / lanes;
+    call.repeats = width / vector_cells;
     if (call.repeats > 0) kernel_(call);
-    if (width % lanes == 0) return;
+    if (width % vector_cells == 0) return;
     SlideCall last = call;
     last.skip_repeats(call.repeats);
     last.repeats = 1;
@@ -196,10 +209,10 @@ class Planar final : public Routine, PlanarScheme {
       kernel(part);
       call.skip_repeats(tiles * vectors);
     };
-    const Index whole = width / lanes;
+    const Index whole = width / vector_cells;
     run(kernel_, whole / slider.outputs(), slider.outputs());
     run(kernel_, 1, whole % slider.outputs());
-    run(last_kernel_, 1, width % lanes > 0 ? 1 : 0);
+    run(last_kernel_, 1, width % vector_cells > 0 ? 1 : 0);
   }
 
   Partition partition_;
@@ -223,11 +236,23 @@ Offer offer_planar(const Conv& conv, const Context& context) {
   if (has_scaled_weights(conv) && std::min(conv.group_in, conv.group_out) > kMostScaledChannels) {
     return Offer::refuse("it would widen a large number of 8-bit weights");
   }
-  const PlanarScheme scheme{conv, Backend(conv, context)};
-  const double floats = 1.0 * conv.out_channels() * conv.group_in * conv.taps();
-  return {{candidate_of<Planar>(
-      "", scheme,
-      with_weights(context, scheme.partition(1).cycles(), floats * scheme.backend.sum_bytes()))}};
+  const Backend backend(conv, context);
+  Offer offer;
+  const auto add = [&](const char* variant, Index depth) {
+    const PlanarScheme scheme{conv, backend, depth};
+    const double floats = 1.0 * scheme.groups() * scheme.blocks * scheme.block_floats();
+    offer.candidates.push_back(candidate_of<Planar>(
+        variant, scheme,
+        with_weights(context, scheme.partition(1).cycles(), floats * backend.sum_bytes())));
+  };
+  add("", 1);
+  // Requantising would need its scales repeated along the vector too.
+  const Index depth = conv.x.block ? 4 : conv.groups;
+  if (conv.group_in == 1 && conv.group_out == 1 && conv.x.channel == 1 && depth > 1 &&
+      2 * depth <= backend.lanes() && !conv.requantizes()) {
+    add("pixels", depth);
+  }
+  return offer;
 }
 
 }  // namespace

@@ -8,7 +8,9 @@
 
 namespace faltung::detail {
 
-// A box's parts are the filter blocks of all groups.
+// A box's parts are the filter blocks of all groups. The cells of a plane may also be pixels of
+// several one-channel groups, as in a colour image; those then count as one group, and each weight
+// is a vector that repeats theirs.
 struct PlanarScheme {
   // Listing a step's lines and chunks, and waiting until its gathered rows can be read back
   // shifted.
@@ -16,15 +18,20 @@ struct PlanarScheme {
 
   Conv conv;
   Backend backend;
+  Index depth = 1;  // channels in a cell
   int lanes = backend.lanes();
+  Index vector_cells = lanes / depth;
+  Index weight_floats = depth > 1 ? lanes : 1;
+  Along along = depth > 1 ? Along::channels : Along::width;
   bool one_row = conv.axes[1] == Axis{};
   bool skips_padding = padding_is_zero(conv);  // of slices and rows; columns are always padded
   Steps steps{conv, step_terms(), std::min<Index>(step_channels(), kMaxChain)};
-  Outlet outlet{backend, conv, Along::width};
+  Outlet outlet{backend, conv, along,
+                cells_adjoin() ? Outlet::Kernels::store : Outlet::Kernels::finish};
   // Each column tap shifts the vectors, so many of them straddle two cache lines.
   Slider slider{
       backend,
-      {.axis = one_row ? Axis{.size = ceil_div(conv.axes[2].output(), lanes)} : conv.axes[1],
+      {.axis = one_row ? Axis{.size = ceil_div(conv.axes[2].output(), vector_cells)} : conv.axes[1],
        .step_taps = steps.taps()[1],
        .filters = conv.group_out,
        .input_loads = 1 + (1 - 1.0 / steps.taps()[2]) * lanes / kLineFloats}};
@@ -41,26 +48,42 @@ struct PlanarScheme {
     return std::min(kMaxChain, channels * std::min(conv.taps(), kMaxChain));
   }
 
-  Index block_floats() const { return conv.group_in * conv.taps() * slider.filters(); }
+  bool cells_adjoin() const {
+    return conv.y.space[2] == depth && (!conv.residual || conv.residual->space[2] == depth);
+  }
+
+  Index groups() const { return conv.groups / depth; }
+  Index block_floats() const {
+    return conv.group_in * conv.taps() * slider.filters() * weight_floats;
+  }
   bool keeps_sums() const { return steps.count() > 1 || !outlet.in_place(); }
+
+  Pitches planes(Index samples, Index3 cells, Index channels) const {
+    if (depth == 1) return Pitches::of_planes(samples, cells, channels, lanes);
+    // The last vector of a row is stored whole, though it may hold fewer cells than lanes.
+    cells[2] = (ceil_div(cells[2], vector_cells) - 1) * vector_cells * depth + lanes;
+    Pitches pitches = Pitches::of_planes(samples, cells, channels, lanes);
+    pitches.channel = 1;
+    pitches.cell[2] = depth;
+    return pitches;
+  }
 
   Inlet gathering(const BoxShape& shape) const {
     const std::array cells = {
         Cells::compact(conv.axes[0], {0, shape.outputs[0], phases[0]}, steps.taps()[0]),
         slider.cells(shape.outputs[1]),
         Cells::dealt(conv.axes[2], {0, shape.outputs[2]}, steps.taps()[2])};
-    return Inlet::gathered(
-        cells, Pitches::of_planes(shape.samples, sizes_of(cells), steps.channels(), lanes));
+    return Inlet::gathered(cells, planes(shape.samples, sizes_of(cells), steps.channels()));
   }
 
   Pitches sums_pitches(const BoxShape& shape) const {
     const Index channels = keeps_sums() ? std::min(shape.parts, blocks) * slider.filters() : 0;
-    return Pitches::of_planes(shape.samples, shape.outputs, channels, lanes);
+    return planes(shape.samples, shape.outputs, channels);
   }
 
   TaskCost estimate(const BoxShape& shape) const {
     const Inlet inlet = gathering(shape);
-    const Index vectors = ceil_div(shape.outputs[2], lanes);
+    const Index vectors = ceil_div(shape.outputs[2], vector_cells);
     const Index slid = one_row ? vectors : shape.outputs[1];
     const double strips = one_row ? 1 : vectors;
     const double lines = valid * conv.group_in * conv.axes[0].kernel * conv.axes[2].kernel;
@@ -68,8 +91,9 @@ struct PlanarScheme {
     const double slice = strips * lines * slider.line_cycles(slid) +
                          steps.count() * (strips * slider.store_cycles(slid) + calls * cost::kCall);
     const double input =
-        steps.count() * inlet.cycles(conv, Along::width, shape.samples, steps.channels(), backend);
-    const double drain = outlet.cycles(shape, std::min(shape.parts, blocks) * slider.filters());
+        steps.count() * inlet.cycles(conv, along, shape.samples, steps.channels() * depth, backend);
+    const double drain =
+        outlet.cycles(shape, std::min(shape.parts, blocks) * slider.filters() * depth);
     const double cycles =
         shape.parts * (shape.samples * shape.outputs[0] * slice + block_floats() * cost::kFromL3) +
         ceil_div(shape.parts, blocks) * (input + drain + steps.count() * kStepCycles);
@@ -78,12 +102,13 @@ struct PlanarScheme {
   }
 
   Partition partition(int threads) const {
-    const Index3 granule =
-        one_row ? Index3{1, 1, slider.outputs() * lanes} : Index3{1, slider.outputs(), kLineFloats};
-    const Space space{.whole = {conv.batch, conv.outputs(), conv.groups * blocks},
+    const Index3 granule = one_row
+                               ? Index3{1, 1, slider.outputs() * vector_cells}
+                               : Index3{1, slider.outputs(), kLineFloats / lanes * vector_cells};
+    const Space space{.whole = {conv.batch, conv.outputs(), groups() * blocks},
                       .phases = phases,
                       .granule = {1, granule, 1},
-                      .parts_outermost = conv.groups > 1 && conv.x.channel != 1};
+                      .parts_outermost = groups() > 1 && (conv.x.channel != 1 || depth > 1)};
     return {space, [this](const BoxShape& shape) { return estimate(shape); },
             backend.target().l2_bytes / 2, threads};
   }

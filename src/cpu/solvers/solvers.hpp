@@ -6,6 +6,7 @@ namespace faltung::detail {
 
 extern const Solver kDirect;
 extern const Solver kDepthwise;
+extern const Solver kFewOutputs;
 extern const Solver kIm2col;
 extern const Solver kPlanar;
 extern const Solver kWinograd;
