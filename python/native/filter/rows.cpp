@@ -7,14 +7,8 @@
 #include <cstring>
 #include <limits>
 
-// As in src/cpu/simd/simd.cpp, which says why.
-#ifdef __x86_64__
-#define HWY_DISABLED_TARGETS (~(HWY_AVX3 | HWY_AVX2 | HWY_SSE4 | HWY_EMU128 | HWY_SCALAR))
-#else
-#define HWY_DISABLED_TARGETS (HWY_SVE | HWY_SVE2 | HWY_SVE_256 | HWY_SVE2_128 | HWY_RVV)
-#define HWY_COMPILE_ONLY_STATIC
-#endif
-#define HWY_IS_DEBUG_BUILD 0
+#include "cpu/simd/targets.hpp"
+
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "filter/rows.cpp"
 #include <hwy/foreach_target.h>
@@ -129,23 +123,19 @@ void sum_row(const Sum* window, std::span<const Tap<Sum>> taps, Sum* sums, Index
   } while (!taps.empty());
 }
 
-struct Kernels {
-  template <class... Ts>
-  static RowKernels<double> exact_among(std::size_t input, std::size_t output) {
-    return {std::array{load_run<Ts, double>...}[input],
-            std::array{store_run<Ts, double>...}[output], sum_row<double>};
-  }
+template <class... Ts>
+RowKernels<double> exact_among(Pixel input, Pixel output) {
+  return {std::array{load_run<Ts, double>...}[static_cast<std::size_t>(input)],
+          std::array{store_run<Ts, double>...}[static_cast<std::size_t>(output)], sum_row<double>};
+}
 
-  static RowKernels<double> exact(Pixel input, Pixel output) {
-    return exact_among<std::uint8_t, std::uint16_t, std::uint32_t, std::uint64_t, std::int8_t,
-                       std::int16_t, std::int32_t, std::int64_t, float, double>(
-        static_cast<std::size_t>(input), static_cast<std::size_t>(output));
-  }
+// The types are in the order of Pixel.
+[[maybe_unused]] constexpr auto kExact =
+    &exact_among<std::uint8_t, std::uint16_t, std::uint32_t, std::uint64_t, std::int8_t,
+                 std::int16_t, std::int32_t, std::int64_t, float, double>;
 
-  static RowKernels<float> single() {
-    return {load_run<float, float>, store_run<float, float>, sum_row<float>};
-  }
-};
+[[maybe_unused]] constexpr RowKernels<float> kSingle = {load_run<float, float>,
+                                                        store_run<float, float>, sum_row<float>};
 
 }  // namespace
 }  // namespace faltung::python::HWY_NAMESPACE
@@ -153,30 +143,13 @@ HWY_AFTER_NAMESPACE();
 
 #if HWY_ONCE
 namespace faltung::python {
-namespace {
-
-template <class Pick>
-auto pick_for([[maybe_unused]] Isa isa, Pick pick) {
-#if HWY_TARGETS & HWY_AVX3
-  if (isa == Isa::avx512) return pick(N_AVX3::Kernels{});
-#endif
-#if HWY_TARGETS & HWY_AVX2
-  if (isa == Isa::avx2) return pick(N_AVX2::Kernels{});
-#endif
-#if HWY_TARGETS & HWY_SSE4
-  if (__builtin_cpu_supports("sse4.2")) return pick(N_SSE4::Kernels{});
-#endif
-  return pick(HWY_STATIC_DISPATCH(Kernels){});
-}
-
-}  // namespace
 
 RowKernels<double> exact_kernels(Isa isa, Pixel input, Pixel output) {
-  return pick_for(isa, [&](auto kernels) { return kernels.exact(input, output); });
+  return FALTUNG_FOR_ISA(isa, kExact)(input, output);
 }
 
 RowKernels<float> single_kernels(Isa isa) {
-  return pick_for(isa, [](auto kernels) { return kernels.single(); });
+  return FALTUNG_FOR_ISA(isa, kSingle);
 }
 
 }  // namespace faltung::python

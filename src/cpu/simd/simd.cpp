@@ -5,15 +5,7 @@
 #include <numbers>
 #include <tuple>
 
-// Only the targets that simd_for hands out; arrays of vectors rule out the scalable ones.
-#ifdef __x86_64__
-#define HWY_DISABLED_TARGETS (~(HWY_AVX3 | HWY_AVX2 | HWY_SSE4 | HWY_EMU128 | HWY_SCALAR))
-#else
-#define HWY_DISABLED_TARGETS (HWY_SVE | HWY_SVE2 | HWY_SVE_256 | HWY_SVE2_128 | HWY_RVV)
-#define HWY_COMPILE_ONLY_STATIC
-#endif
-// Without its assertions, Highway needs no library.
-#define HWY_IS_DEBUG_BUILD 0
+#include "cpu/simd/targets.hpp"
 
 // Highway includes this file again for each target, and with it the *-inl.hpp files, which
 // therefore have no guards. Only the functions between its two macros get the target's
@@ -84,17 +76,8 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace faltung::detail {
 
-const Simd& simd_for([[maybe_unused]] Isa isa) {
-#if HWY_TARGETS & HWY_AVX3
-  if (isa == Isa::avx512) return N_AVX3::kSimd;
-#endif
-#if HWY_TARGETS & HWY_AVX2
-  if (isa == Isa::avx2) return N_AVX2::kSimd;
-#endif
-#if HWY_TARGETS & HWY_SSE4
-  if (__builtin_cpu_supports("sse4.2")) return N_SSE4::kSimd;
-#endif
-  return HWY_STATIC_DISPATCH(kSimd);
+const Simd& simd_for(Isa isa) {
+  return FALTUNG_FOR_ISA(isa, kSimd);
 }
 
 }  // namespace faltung::detail
