@@ -4,10 +4,10 @@ The functions take NumPy arrays, PyTorch tensors and anything else that lends it
 the buffer protocol or DLPack. `help(faltung.conv)` lists the keywords that they share.
 """
 
-import importlib
-from types import ModuleType
+import importlib as _importlib
+import types as _types
 
-from faltung import _core
+from faltung import _core, _saved
 from faltung._columns import col2im, convert, im2col, pack_weights
 from faltung._functions import (
     conv,
@@ -35,10 +35,11 @@ __all__ = [
     "im2col",
     "pack_weights",
 ]
+_saved.publish(globals())
 
 
-def __getattr__(name: str) -> ModuleType:
+def __getattr__(name: str) -> _types.ModuleType:
     # On first use, since two of them import large packages that may be absent.
     if name in ("dask", "ndimage", "torch"):
-        return importlib.import_module(f"faltung.{name}")
+        return _importlib.import_module(f"faltung.{name}")
     raise AttributeError(f"module 'faltung' has no attribute {name!r}")

@@ -21,7 +21,7 @@ class Kind:
     """NumPy's arrays and whatever it can view. Subclasses serve the other libraries."""
 
     def borrow(self, array: Any, name: str, writable: bool) -> Array:
-        array = numpy_view(array, name) if writable else np.asarray(array)
+        array = numpy_view(array, name) if writable else as_array(array, name)
         if array.dtype.kind not in "fiu" and array.dtype.name == "bfloat16":
             return _hold(array.view(np.uint16), array, name, writable, "bf16")
         try:
@@ -42,12 +42,12 @@ class Kind:
     def note_change(self, array: Any) -> None:
         """Tells the library that an array of the caller's has been written."""
 
-    def copy(self, array: Any) -> Any:
+    def copy(self, array: Any, name: str) -> Any:
         """A dense copy that can be pickled."""
-        return np.array(array, order="C")
+        return as_array(array, name).copy()
 
-    def dense(self, array: Any) -> Any:
-        return np.asarray(array, order="C")
+    def dense(self, array: Any, name: str) -> Any:
+        return np.asarray(as_array(array, name), order="C")
 
     def beside(self, like: Any, values: np.ndarray[Any, Any]) -> Any:
         """The values on the device of `like`."""
@@ -58,11 +58,14 @@ class TorchKind(Kind):
     def __init__(self) -> None:
         self._torch: Any = sys.modules["torch"]
         self._types = {short: getattr(self._torch, long) for short, long in LONG_NAMES.items()}
+        self._duals = self._torch.autograd.forward_ad
         # Several microseconds quicker than Tensor.__dlpack__.
         self._export = self._torch.utils.dlpack.to_dlpack
 
     def borrow(self, array: Any, name: str, writable: bool) -> Array:
-        if array.requires_grad and self._torch.is_grad_enabled():
+        if (array.requires_grad and self._torch.is_grad_enabled()) or (
+            self._duals._current_level >= 0 and self._duals.unpack_dual(array).tangent is not None
+        ):
             raise ValueError(
                 f"{name} requires a gradient, which this function would lose; "
                 "use faltung.torch, or detach it"
@@ -90,10 +93,10 @@ class TorchKind(Kind):
         if not array.is_inference():
             self._torch.autograd.graph.increment_version(array)
 
-    def copy(self, array: Any) -> Any:
+    def copy(self, array: Any, name: str) -> Any:
         return array.detach().clone(memory_format=self._torch.contiguous_format)
 
-    def dense(self, array: Any) -> Any:
+    def dense(self, array: Any, name: str) -> Any:
         return array.contiguous()
 
     def beside(self, like: Any, values: np.ndarray[Any, Any]) -> Any:
@@ -118,13 +121,13 @@ class DLPackKind(Kind):
         is_bfloat16 = result.dtype.kind not in "fiu"  # which NumPy cannot export
         return library.asarray(result) if is_bfloat16 else library.from_dlpack(result)
 
-    def copy(self, array: Any) -> Any:
+    def copy(self, array: Any, name: str) -> Any:
         if (library := _gpu_library(array)) is None:
-            return super().copy(_as_numpy(array))
+            return super().copy(_as_numpy(array), name)
         return library.asarray(array, copy=True)
 
-    def dense(self, array: Any) -> Any:
-        return array if _gpu_library(array) else super().dense(_as_numpy(array))
+    def dense(self, array: Any, name: str) -> Any:
+        return array if _gpu_library(array) else super().dense(_as_numpy(array), name)
 
     def beside(self, like: Any, values: np.ndarray[Any, Any]) -> Any:
         library = _gpu_library(like)
@@ -153,6 +156,13 @@ def _gpu_library(array: Any) -> Any:
     return sys.modules[type(array).__module__.partition(".")[0]]
 
 
+def as_array(values: Any, name: str) -> np.ndarray[Any, Any]:
+    try:
+        return np.asarray(values)
+    except ValueError as error:  # such as lists of uneven lengths
+        raise ValueError(f"{name} is not an array: {error}") from None
+
+
 def numpy_view(array: Any, name: str) -> np.ndarray[Any, Any]:
     """Never a copy, to which a result would be written in vain."""
     try:
@@ -169,7 +179,7 @@ def _hold(memory: Any, array: Any, name: str, writable: bool, dtype: str | None 
 
 
 @functools.lru_cache(maxsize=64)
-def kind_for(array_type: type) -> Kind:
+def _kind_for(array_type: type) -> Kind:
     libraries = {base.__module__.partition(".")[0] for base in array_type.__mro__}
     if "numpy" in libraries or not hasattr(array_type, "__dlpack__"):
         return Kind()
@@ -177,7 +187,7 @@ def kind_for(array_type: type) -> Kind:
 
 
 def kind_of(array: object) -> Kind:
-    return kind_for(type(array))  # type: ignore[arg-type]
+    return _kind_for(type(array))  # type: ignore[arg-type]
 
 
 def read(array: object, name: str) -> Array:

@@ -72,7 +72,7 @@ def col2im(
     settings = read_settings("col2im", keywords)
     if accumulate and out is None:
         raise ValueError("accumulate is set; it needs an out to add to")
-    source = read(kind_of(columns).dense(columns), "columns")
+    source = read(kind_of(columns).dense(columns, "columns"), "columns")
     matrix_format = _core.read_format(order, align, 1)
     unfolding = _core.Unfolding(settings, input_shape, kernel, matrix_format, positions)
     result = Result(out, columns, unfolding.input_shape, source.dtype)

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from typing_extensions import Unpack
 
 
-def read_floats(array: object, name: str) -> Array:
+def _read_floats(array: object, name: str) -> Array:
     floats = read(array, name)
     if floats.dtype not in FLOATS:
         raise TypeError(
@@ -25,7 +25,7 @@ def read_floats(array: object, name: str) -> Array:
     return floats
 
 
-def read_integers(array: object, name: str) -> Array:
+def _read_integers(array: object, name: str) -> Array:
     integers = read(array, name)
     if integers.dtype not in ("u8", "s8"):
         raise TypeError(f"{name} has type {integers.dtype}; it must be u8 or s8")
@@ -35,7 +35,7 @@ def read_integers(array: object, name: str) -> Array:
 def run_layer(
     settings: Settings, x: Any, weights: Weights, transposed: bool, residual: Any, out: Any
 ) -> Any:
-    source = read_floats(x, "x")
+    source = _read_floats(x, "x")
     request = Request.layer(settings, source, weights, transposed)
     result = Result(out, x, request.result_shape, source.dtype)
     request.run(source, weights, result.memory, read_optional(residual, "residual"))
@@ -46,7 +46,7 @@ def run_integer_layer(
     settings: Settings, x: Any, weights: Weights, dtype: str | None, out: Any
 ) -> Any:
     """The result has type `dtype`, or else that of x."""
-    source = read_integers(x, "x")
+    source = _read_integers(x, "x")
     dtype = dtype or source.dtype
     request = Request.layer(settings, source, weights, False)
     result = Result(out, x, request.result_shape, dtype)
@@ -147,7 +147,7 @@ def conv_grad_input(
 ) -> ArrayT:
     """The gradient of `conv(x, w, **keywords)` by x, which has `input_shape`."""
     settings = read_settings("conv_grad_input", keywords)
-    source, taps = read_floats(grad_y, "grad_y"), read(w, "w")
+    source, taps = _read_floats(grad_y, "grad_y"), read(w, "w")
     request = Request.grad_input(settings, input_shape, taps.shape)
     result = Result(out, grad_y, request.result_shape, source.dtype)
     request.run(source, Weights(taps, None, None, None), result.memory, None)
@@ -165,12 +165,23 @@ def conv_grad_weight(
 ) -> ArrayT:
     """The gradient of `conv(x, w, **keywords)` by w, which has `weight_shape`."""
     settings = read_settings("conv_grad_weight", keywords)
-    source = read_floats(x, "x")
+    source = _read_floats(x, "x")
     request = Request.grad_weight(settings, source.shape, weight_shape)
     result = Result(out, x, request.result_shape, source.dtype)
-    request.run_grad_weight(source, read_floats(grad_y, "grad_y"), result.memory, None)
+    request.run_grad_weight(source, _read_floats(grad_y, "grad_y"), result.memory, None)
     grad_w: ArrayT = result.finish()
     return grad_w
+
+
+def _channels_and_axes(shape: tuple[int, ...], layout: str) -> tuple[int, int]:
+    blocked = layout == "blocked4"
+    axes = len(shape) - (3 if blocked else 2)
+    if not 1 <= axes <= 3 or 0 in shape[1:] or (blocked and shape[-1] != 4):
+        raise ValueError(
+            f"grad_y has shape {shape}; in {layout} it must have channels and 1 to 3 axes, "
+            f"none empty{', and end in 4' if blocked else ''}"
+        )
+    return shape[-1 if layout == "channels_last" else 1] * (4 if blocked else 1), axes
 
 
 def conv_grad_bias(
@@ -184,12 +195,8 @@ def conv_grad_bias(
     if unknown := options.keys() - Options.__annotations__.keys():
         raise TypeError(f"conv_grad_bias() got an unexpected keyword argument {min(unknown)!r}")
     layout_name = read_settings("conv_grad_bias", {"layout": layout}).layout
-    source = read_floats(grad_y, "grad_y")
-    lanes = 4 if layout_name == "blocked4" else 1
-    axes = len(source.shape) - (3 if lanes == 4 else 2)
-    if not 1 <= axes <= 3:
-        raise ValueError(f"grad_y has shape {source.shape}; in {layout} it must have 1 to 3 axes")
-    channels = source.shape[-1 if layout_name == "channels_last" else 1] * lanes
+    source = _read_floats(grad_y, "grad_y")
+    channels, axes = _channels_and_axes(source.shape, layout_name)
 
     # The library sums the bias gradient along with a weight gradient, so ask for the cheapest.
     settings = read_settings("conv_grad_bias", {**options, "layout": layout, "groups": channels})

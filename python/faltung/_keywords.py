@@ -8,6 +8,7 @@ from faltung._dtypes import short_name
 
 ArrayT = TypeVar("ArrayT")
 PerAxis = int | Sequence[int]
+Math = Literal["fast", "strict"]
 Layout = Literal["channels_first", "channels_last", "blocked4"]
 Order = Literal["channel_major", "batch_inner", "tap_major", "blocked4"]
 Activation = (
@@ -20,7 +21,7 @@ Activation = (
 
 class Options(TypedDict, total=False):
     algorithm: Literal["auto", "direct", "im2col", "winograd", "planar", "depthwise", "reference"]
-    math: Literal["fast", "strict"]
+    math: Math
     compute_dtype: Any
     isa: Literal["portable", "avx2", "avx512"] | None
     threads: int | None

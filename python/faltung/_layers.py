@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-import copy
+import operator
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
+from faltung import _saved
 from faltung._arrays import kind_of
-from faltung._dtypes import short_name
+from faltung._core import Settings
+from faltung._dtypes import LONG_NAMES, short_name
 from faltung._functions import run_integer_layer, run_layer
 from faltung._keywords import Activation, ArrayT, Keywords, PerAxis, read_settings
 from faltung._weights import borrow_weights
@@ -15,34 +17,57 @@ from faltung._weights import borrow_weights
 if TYPE_CHECKING:
     from typing_extensions import Unpack
 
-
-def _snapshot(value: Any) -> Any:
-    is_array = hasattr(value, "shape") or hasattr(value, "__dlpack__")
-    return kind_of(value).copy(value) if is_array else copy.deepcopy(value)
+_LONGEST_SHOWN = 6  # values of one keyword, in a repr
 
 
-def _rebuild(layer_type: type, w: Any, bias: Any, arguments: dict[str, Any]) -> Any:
-    return layer_type(w, bias, **arguments)
+def _plain(name: str, value: Any) -> Any:
+    """A valid keyword's value in Python's own immutable types."""
+    if name.endswith("_dtype") and value is not None:
+        return LONG_NAMES[short_name(value, name)]
+    if hasattr(value, "tolist"):
+        value = value.tolist()
+    if value is None or isinstance(value, bool):
+        return value
+    if isinstance(value, str):
+        return "".join(value)
+    if hasattr(value, "__len__"):
+        return tuple(_plain(name, item) for item in value)
+    return operator.index(value) if hasattr(value, "__index__") else float(value)
 
 
 class _Layer:
-    """Keeps a copy of its arguments, which is all that is pickled: packings suit one machine."""
+    """Pickles as the arguments of its constructor, since packings suit only one machine."""
 
-    def __init__(self, w: Any, bias: Any, own: dict[str, Any], keywords: Keywords) -> None:
-        self._settings = read_settings(type(self).__name__, keywords, own["activation"], True)
-        self._w, self._bias = _snapshot(w), _snapshot(bias)
-        self._arguments = {name: _snapshot(value) for name, value in own.items()}
-        self._arguments.update(copy.deepcopy(keywords))
-        self._weights = borrow_weights(self._w, self._bias, own["w_scale"], own.get("w_zero_point"))
+    # This leaves `vars` to the attributes that users add.
+    __slots__ = ("__dict__", "__weakref__", "_bias", "_keywords", "_settings", "_w", "_weights")
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return _rebuild, (type(self), self._w, self._bias, self._arguments)
+    def __init__(self, settings: Settings, w: Any, bias: Any, **keywords: Any) -> None:
+        self._settings = settings
+        self._w = kind_of(w).copy(w, "w")
+        self._bias = None if bias is None else kind_of(bias).copy(bias, "bias")
+        scale, zero_point = keywords["w_scale"], keywords.get("w_zero_point")
+        self._weights = borrow_weights(self._w, self._bias, scale, zero_point)
+        self._keywords = {name: _plain(name, value) for name, value in keywords.items()}
+
+    def __getstate__(self) -> dict[str, object]:
+        return _saved.stamped(
+            w=self._w, bias=self._bias, keywords=self._keywords, attributes=vars(self)
+        )
+
+    def __setstate__(self, saved: dict[str, Any]) -> None:
+        _saved.require_readable(saved, type(self).__name__)
+        # The constructor of a user's subclass may take other arguments.
+        ours: Any = next(kind for kind in type(self).__mro__ if _Layer in kind.__bases__)
+        ours.__init__(self, saved["w"], saved["bias"], **saved["keywords"])
+        vars(self).update(saved["attributes"])
 
     def __repr__(self) -> str:
         def shown(value: Any) -> str:
-            return f"<{tuple(value.shape)}>" if getattr(value, "shape", ()) else str(value)
+            if isinstance(value, tuple) and len(value) > _LONGEST_SHOWN:
+                return f"<({len(value)},)>"
+            return f"<{tuple(value.shape)}>" if hasattr(value, "shape") else repr(value)
 
-        arguments = {"w": self._w, "bias": self._bias, **self._arguments}
+        arguments = {"w": self._w, "bias": self._bias, **self._keywords}
         parts = (f"{name}={shown(value)}" for name, value in arguments.items() if value is not None)
         return f"{type(self).__name__}({', '.join(parts)})"
 
@@ -62,7 +87,8 @@ class Conv(_Layer):
         activation: Activation = None,
         **keywords: Unpack[Keywords],
     ) -> None:
-        super().__init__(w, bias, {"w_scale": w_scale, "activation": activation}, keywords)
+        settings = read_settings("Conv", keywords, activation, constant_weights=True)
+        super().__init__(settings, w, bias, w_scale=w_scale, activation=activation, **keywords)
 
     def __call__(self, x: ArrayT, residual: Any = None, out: ArrayT | None = None) -> ArrayT:
         y: ArrayT = run_layer(self._settings, x, self._weights, False, residual, out)
@@ -83,14 +109,15 @@ class ConvTranspose(_Layer):
         activation: Activation = None,
         **keywords: Unpack[Keywords],
     ) -> None:
+        settings = read_settings("ConvTranspose", keywords, activation, constant_weights=True)
+        settings.set_output(output_padding, output_shape)
         own = {
             "output_padding": output_padding,
             "output_shape": output_shape,
             "w_scale": w_scale,
             "activation": activation,
         }
-        super().__init__(w, bias, own, keywords)
-        self._settings.set_output(output_padding, output_shape)
+        super().__init__(settings, w, bias, **own, **keywords)
 
     def __call__(self, x: ArrayT, residual: Any = None, out: ArrayT | None = None) -> ArrayT:
         y: ArrayT = run_layer(self._settings, x, self._weights, True, residual, out)
@@ -102,8 +129,11 @@ class QuantizedConv(_Layer):
 
     The bias is int32, in units of x_scale * w_scale. `w_scale` and `w_zero_point` are one value,
     or one for each output channel. The result has type `y_dtype`, or else that of x. The
-    activation is "relu", "relu6" or a clamp, in real units. See `conv` and `Conv` for the rest.
+    activation is "relu", "relu6" or a clamp, in real units, and there is no residual. See `conv`
+    and `Conv` for the rest.
     """
+
+    __slots__ = ("_y_dtype",)
 
     def __init__(
         self,
@@ -123,6 +153,10 @@ class QuantizedConv(_Layer):
         self._y_dtype = None if y_dtype is None else short_name(y_dtype, "y_dtype")
         if self._y_dtype not in (None, "u8", "s8"):
             raise TypeError(f"y_dtype is {y_dtype!r}; it must be uint8 or int8")
+        if w_scale is None:
+            raise TypeError("w_scale is None; it must be a number, or one for each channel")
+        settings = read_settings("QuantizedConv", keywords, activation, constant_weights=True)
+        settings.set_quantization(x_scale, x_zero_point, y_scale, y_zero_point)
         own = {
             "x_scale": x_scale,
             "x_zero_point": x_zero_point,
@@ -130,12 +164,13 @@ class QuantizedConv(_Layer):
             "w_zero_point": w_zero_point,
             "y_scale": y_scale,
             "y_zero_point": y_zero_point,
-            "y_dtype": self._y_dtype,
+            "y_dtype": y_dtype,
             "activation": activation,
         }
-        super().__init__(w, bias, own, keywords)
-        self._settings.set_quantization(x_scale, x_zero_point, y_scale, y_zero_point)
+        super().__init__(settings, w, bias, **own, **keywords)
 
-    def __call__(self, x: ArrayT, *, out: ArrayT | None = None) -> ArrayT:
+    def __call__(self, x: ArrayT, residual: Any = None, out: ArrayT | None = None) -> ArrayT:
+        if residual is not None:
+            raise ValueError("residual is given; with integer x it must be None")
         y: ArrayT = run_integer_layer(self._settings, x, self._weights, self._y_dtype, out)
         return y

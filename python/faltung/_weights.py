@@ -5,20 +5,31 @@ from typing import Any
 import numpy as np
 
 from faltung import _core
-from faltung._arrays import kind_of, read, read_optional
+from faltung._arrays import as_array, kind_of, read, read_optional
 from faltung._dtypes import numpy_type
+
+_LARGEST_SCALE = float(np.finfo(np.float32).max)
 
 
 def _numbers(values: Any, name: str, kinds: str, expected: str) -> np.ndarray[Any, Any]:
     # Through a list, which is the one way out of every library and device.
-    numbers = np.array(values.tolist() if hasattr(values, "tolist") else values, ndmin=1)
+    numbers = np.atleast_1d(
+        as_array(values.tolist() if hasattr(values, "tolist") else values, name)
+    )
     if numbers.dtype.kind not in kinds:
         raise TypeError(f"{name} is {values!r:.60}; it must be {expected}, or one for each channel")
+    if numbers.ndim > 1 or numbers.size == 0:
+        raise ValueError(
+            f"{name} has shape {numbers.shape}; it must be {expected}, or one for each channel"
+        )
     return numbers
 
 
 def _scales(values: Any) -> np.ndarray[Any, Any]:
-    return _numbers(values, "w_scale", "fiu", "a number").astype(np.float32)
+    numbers = _numbers(values, "w_scale", "fiu", "a number")
+    if (wrong := numbers[~(abs(numbers) <= _LARGEST_SCALE)]).size:
+        raise ValueError(f"w_scale holds {wrong[0]}; it must be a finite value of float32")
+    return numbers.astype(np.float32)
 
 
 def _zero_points(values: Any, dtype: str) -> np.ndarray[Any, Any]:

@@ -3,12 +3,13 @@
 import operator
 import warnings
 from collections.abc import Sequence
+from numbers import Real
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
-from faltung._arrays import numpy_view
+from faltung._arrays import as_array, numpy_view
 from faltung._filter import Border, filter_image
 
 __all__ = ["convolve", "correlate"]
@@ -38,9 +39,9 @@ def correlate(
     """Correlates an image of any number of dimensions with the weights.
 
     From float32 to float32 the sums are in float32, and their L2 error is at most 1e-5 of the
-    norm of correlate(|input|, |weights|). Every other pair of real types gets SciPy's bits: the
-    sums are in float64, and integers are truncated and wrap. A weight of zero reads nothing, so a
-    NaN under it does not spread.
+    norm of correlate(|input|, |weights|), provided that this is finite in float32. Every other
+    pair of real types gets SciPy's bits: the sums are in float64, and integers are truncated and
+    wrap. A weight of zero reads nothing, so a NaN under it does not spread.
 
     Args:
         input: Booleans, integers, float32, float64 or complex numbers, with any strides.
@@ -81,15 +82,15 @@ def _apply(
     axes: int | Sequence[int] | None,
     mirrored: bool,
 ) -> NDArray[Any]:
-    image, taps = np.asarray(input), np.asarray(weights)
+    image, taps = as_array(input, "input"), as_array(weights, "weights")
     _check_pixels("input", image.dtype)
-    if not np.can_cast(taps.dtype, np.clongdouble):
-        raise TypeError(f"weights has dtype {taps.dtype}; it must hold numbers")
+    taps = _numbers("weights", taps)
     if not isinstance(mode, str) or mode not in _PADDING_MODES:
         raise ValueError(f"mode is {mode!r}; it must be one of {', '.join(_PADDING_MODES)}")
-    if np.ndim(cval) != 0 or np.asarray(cval).dtype.kind not in "biufc":
-        raise TypeError(f"cval is {cval!r}; it must be a number")
-    if np.iscomplexobj(cval) and image.dtype.kind != "c":
+    fill = _numbers("cval", as_array(cval, "cval"))
+    if fill.ndim != 0:
+        raise TypeError(f"cval is {cval!r}; it must be one number")
+    if fill.dtype.kind == "c" and image.dtype.kind != "c":
         raise ValueError(f"cval is {cval!r}; it must be real, like the input")
 
     taps, centres = _spread(taps, origin, axes, image.ndim)
@@ -101,9 +102,9 @@ def _apply(
 
     is_complex = "c" in (image.dtype.kind, taps.dtype.kind)
     result = _result(output, image, is_complex)
-    border = Border(_PADDING_MODES[mode], float(np.real(cval)), centres)
+    border = Border(_PADDING_MODES[mode], float(fill.real), centres)
     if is_complex:
-        _filter_complex(image, taps, border, float(np.imag(cval)), result)
+        _filter_complex(image, taps, border, float(fill.imag), result)
     else:
         filter_image(image, taps, border, result)
     return result
@@ -115,6 +116,15 @@ def _check_pixels(name: str, dtype: np.dtype[Any]) -> None:
             f"{name} has dtype {dtype}; it must hold booleans, integers, float32, float64, "
             "complex64 or complex128"
         )
+
+
+def _numbers(name: str, values: NDArray[Any]) -> NDArray[Any]:
+    """Objects count if they are real numbers, as fractions and very long ints are."""
+    if values.dtype == object and all(isinstance(value, Real) for value in values.flat):
+        return values.astype(np.float64)
+    if not np.can_cast(values.dtype, np.clongdouble):
+        raise TypeError(f"{name} has dtype {values.dtype}; it must hold numbers")
+    return values
 
 
 def _ints(name: str, values: Any) -> list[int]:

@@ -1,5 +1,7 @@
 import os
 
+import pytest
+import torch
 from hypothesis import HealthCheck, settings
 
 # FALTUNG_TEST_PROBLEMS asks for a longer search, with new examples on every run.
@@ -13,3 +15,14 @@ settings.register_profile(
     suppress_health_check=[HealthCheck.too_slow],
 )
 settings.load_profile("faltung")
+
+
+@pytest.fixture
+def seed():
+    torch.manual_seed(0)
+
+
+@pytest.fixture
+def inference(seed):
+    with torch.no_grad():
+        yield

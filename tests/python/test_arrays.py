@@ -7,6 +7,7 @@ import tracemalloc
 import numpy as np
 import pytest
 import torch
+from torch.autograd import forward_ad
 
 import faltung
 
@@ -148,6 +149,8 @@ def test_a_gradient_is_not_dropped_in_silence():
     with torch.no_grad():
         assert faltung.conv(X, w).tolist() == Y
     assert faltung.Conv(w)(X).tolist() == Y
+    with forward_ad.dual_level(), pytest.raises(ValueError, match="x requires a gradient"):
+        faltung.conv(forward_ad.make_dual(torch.tensor(X), torch.tensor(X)), W)
 
 
 def test_autograd_notices_a_write_to_out():

@@ -1,12 +1,14 @@
 """Layers, the plan cache and threads."""
 
 import copy
+import mmap
 import multiprocessing
 import pickle
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+from pathlib import Path
 
 import ml_dtypes
 import numpy as np
@@ -48,6 +50,19 @@ def test_a_layer_survives_pickling_and_copying(make, x):
         np.testing.assert_array_equal(twin(x), expected, strict=True)
 
 
+class Scaled(faltung.Conv):
+    def __init__(self, factor):
+        super().__init__(factor * W, padding=1)
+        self.factor = factor
+
+
+@pytest.mark.parametrize("duplicate", [copy.copy, lambda layer: pickle.loads(pickle.dumps(layer))])
+def test_a_subclass_keeps_its_constructor_and_attributes(duplicate):
+    twin = duplicate(Scaled(2))
+    assert (type(twin), vars(twin)) == (Scaled, {"factor": 2})
+    np.testing.assert_array_equal(twin(X), Scaled(2)(X))
+
+
 def test_a_layer_keeps_its_own_copy_of_everything():
     w, bias, stride = W.copy(), BIAS.tolist(), [1, 2]
     layer = faltung.Conv(w, np.float32(bias), stride=stride)
@@ -69,16 +84,23 @@ def test_quantized_conv_requantises():
     sums = torch.conv2d(torch.tensor(x).double() - 3, torch.tensor(W * 9).double().trunc())
     real = (sums.numpy().T.swapaxes(2, 3) + np.arange(4)) * [0.5, 1, 2, 0.25] * 0.5
     expected = np.clip(np.rint(np.maximum(real, 0) / 8) + 100, 0, 255).swapaxes(2, 3).T
-    np.testing.assert_array_equal(
-        quantized(activation="relu")(x), expected.astype(np.uint8), strict=True
-    )
+    layer, expected = quantized(activation="relu"), expected.astype(np.uint8)
+    np.testing.assert_array_equal(layer(x), expected, strict=True)
+    np.testing.assert_array_equal(layer(x, None, np.empty_like(expected)), expected)
 
 
-def test_the_plan_cache_is_bounded():
-    layer = faltung.Conv(np.ones((1, 1, 1), np.float32))
-    for size in range(1, _core.max_cached_plans + 50):
-        assert layer(np.ones((1, 1, size), np.float32)).sum() == size
+def resident_bytes():
+    return int(Path("/proc/self/statm").read_text().split()[1]) * mmap.PAGESIZE
+
+
+def test_ten_thousand_lengths_take_no_more_memory_than_two_thousand():
+    layer = faltung.Conv(np.ones((1, 1, 3), np.float32), padding="causal", threads=1)
+    for size in range(1, 10_001):
+        if size == 2000:
+            before = resident_bytes()
+        assert layer(np.ones((1, 1, size), np.float32))[0, 0, -1] == min(size, 3)
     assert _core.cached_plans() == _core.max_cached_plans
+    assert resident_bytes() - before < 2 << 20
 
 
 def test_one_layer_serves_many_threads_and_sizes():

@@ -1,6 +1,7 @@
 import inspect
 import platform
 import tracemalloc
+from fractions import Fraction
 from unittest.mock import Mock
 
 import numpy as np
@@ -216,6 +217,13 @@ def test_degenerate_arguments(image, weights):
     np.testing.assert_array_equal(ndimage.convolve(image, weights), expected, strict=True)
 
 
+@pytest.mark.parametrize("number", [Fraction(1, 3), 10**30])
+def test_numbers_that_numpy_keeps_as_objects(number):
+    arguments = {"input": [1.0, 2.0], "weights": [number, 1], "mode": "constant", "cval": number}
+    expected = scipy.ndimage.correlate(**arguments)
+    np.testing.assert_allclose(ndimage.correlate(**arguments), expected, rtol=1e-15)
+
+
 def test_integer_pixels_are_not_converted_whole():
     image = np.ones((1000, 1000), np.uint8)
     tracemalloc.start()
@@ -238,7 +246,10 @@ def test_integer_pixels_are_not_converted_whole():
         ({"output": np.ones((4, 4)), "weights": [[1j]]}, TypeError, "it must be complex"),
         ({"mode": "edge"}, ValueError, "mode is 'edge'"),
         ({"mode": ["wrap", "wrap"]}, ValueError, "mode is"),
-        ({"cval": "0"}, TypeError, "cval is '0'"),
+        ({"cval": "0"}, TypeError, "cval has dtype <U1"),
+        ({"cval": None}, TypeError, "cval has dtype object"),
+        ({"cval": [1, 2]}, TypeError, r"cval is \[1, 2\]; it must be one number"),
+        ({"weights": [[1], [1, 2]]}, ValueError, "weights is not an array"),
         ({"cval": 1j}, ValueError, "cval is 1j"),
         (
             {"origin": 2},

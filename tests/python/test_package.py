@@ -32,10 +32,17 @@ def test_numpy_is_the_only_requirement():
     assert not {"dask", "ml_dtypes", "scipy", "torch", "typing_extensions"} & {*loaded.split()}
 
 
+@pytest.mark.parametrize("extra", ["dask", "torch"])
+def test_a_missing_extra_is_named(extra):
+    code = f"import sys; sys.modules[{extra!r}] = None; import faltung.{extra}"
+    done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=False)
+    assert f"pip install 'faltung[{extra}]'" in done.stderr
+
+
 def test_it_is_typed_and_documented():
     assert (PACKAGE / "py.typed").exists()
     assert (PACKAGE / "_core.pyi").exists()
-    for module in (faltung, faltung.ndimage, faltung.dask):
+    for module in (faltung, faltung.ndimage, faltung.dask, faltung.torch):
         assert all(getattr(module, name).__doc__ for name in module.__all__)
 
 

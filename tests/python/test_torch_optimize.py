@@ -1,9 +1,7 @@
-"""An optimized model is still the same model, and never uses stale weights."""
+"""An optimized model is still the same model, also to PyTorch's other tools."""
 
-import copy
 import inspect
 import io
-import pickle
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -12,9 +10,11 @@ from torch import nn
 from torch.utils.flop_counter import FlopCounterMode
 from torch_support import (
     Block,
+    agree,
     assert_close,
     assert_same,
     image,
+    is_fused,
     lay_out,
     network,
     operators_in,
@@ -24,26 +24,7 @@ from torch_support import (
 
 import faltung.torch as ft
 
-
-@pytest.fixture(autouse=True)
-def seed():
-    torch.manual_seed(0)
-
-
-@torch.no_grad()
-def agree(eager, fast, x=None):
-    x = image().to(next(eager.parameters()).dtype) if x is None else x
-    assert_same(fast(x), eager(x))
-
-
-@torch.no_grad()
-def is_fused(model):
-    x = image()
-    return not operators_in(lambda: model(x)) & {
-        "aten::batch_norm",
-        "aten::conv2d",
-        "faltung::_forward",
-    }
+pytestmark = pytest.mark.usefixtures("seed")
 
 
 def test_it_is_the_same_object_with_the_same_parts():
@@ -86,114 +67,6 @@ def test_strict_math_gives_a_sample_the_same_bits_in_any_batch():
     x = torch.randn(5, 64, 28, 28)
     with torch.no_grad():
         assert torch.equal(fast(x)[:1], fast(x[:1]))
-
-
-def step(model, optimiser, x):
-    optimiser.zero_grad()
-    model(x).square().mean().backward()
-    optimiser.step()
-
-
-def fused_step(model):
-    """Counts no version, and comes after the weights have been packed again."""
-    for parameter in model.parameters():
-        parameter.grad = torch.ones_like(parameter)
-    torch.optim.SGD(model.parameters(), lr=0.01, fused=True).step()
-
-
-def edit_data(model):
-    model[3].conv1.weight.data.mul_(2)
-    model[4].bn2.running_mean.data.add_(1)
-
-
-def update_statistics(model):
-    model[3].bn1.training = True
-    model[3].bn1(torch.arange(64.0).view(2, 16, 2, 1))
-    model[3].bn1.training = False
-
-
-def descend_by_hand(model):
-    with torch.enable_grad():
-        model(torch.ones(1, 3, 8, 8)).sum().backward()
-    for parameter in model.parameters():
-        parameter.data.sub_(1e-3)
-
-
-def new_state():
-    torch.manual_seed(1)
-    return network().state_dict()
-
-
-def same_layer():
-    torch.manual_seed(2)
-    return nn.Conv2d(16, 16, 3, padding=1).eval()
-
-
-CHANGES = {
-    "in place": lambda m: m[3].conv1.weight.mul_(2),
-    "foreach": lambda m: torch._foreach_mul_(list(m.parameters()), 1.5),
-    "bias": lambda m: m[0].bias.add_(1),
-    "norm": lambda m: m[3].bn1.running_var.mul_(2),
-    "eps": lambda m: setattr(m[3].bn1, "eps", 1.0),
-    "new parameter": lambda m: setattr(m[0], "weight", nn.Parameter(m[0].weight * 2)),
-    "new bias": lambda m: setattr(m[3].conv2, "bias", nn.Parameter(torch.ones(16))),
-    "new data": lambda m: setattr(m[0].weight, "data", m[0].weight.data * 2),
-    "fused optimiser": fused_step,
-    "statistics": update_statistics,
-    "descent by hand": descend_by_hand,
-    "data, refresh": lambda m: (edit_data(m), ft.refresh(m)),
-    "data, eval": lambda m: (edit_data(m), m.eval()),
-    "data, train": lambda m: (m.train(), edit_data(m), m.eval()),
-    "data, to": lambda m: (edit_data(m), m.to("cpu")),
-    "data, load": lambda m: (edit_data(m), m.load_state_dict(m.state_dict())),
-    "load": lambda m: m.load_state_dict(new_state()),
-    "assign": lambda m: m.load_state_dict(new_state(), assign=True),
-    "double": lambda m: m.double(),
-    "bfloat16": lambda m: m.bfloat16(),
-    "channels last": lambda m: m.to(memory_format=torch.channels_last),
-    "stride": lambda m: setattr(m[0], "stride", (2, 1)),
-    "padding mode": lambda m: setattr(m[3].conv1, "padding_mode", "circular"),
-    "own attribute": lambda m: setattr(m[3], "skip", False),
-    "one norm trains": lambda m: m[3].bn1.train(),
-    "new activation": lambda m: setattr(m[3], "relu", nn.Tanh()),
-    "new convolution": lambda m: setattr(m[3], "conv1", same_layer()),
-    "appended": lambda m: m.append(nn.Sigmoid()),
-    "removed": lambda m: m.pop(1),
-    "new forward": lambda m: setattr(m[3].bn1, "forward", torch.sin),
-    "new _conv_forward": lambda m: setattr(m[3].conv1, "_conv_forward", lambda x, w, b: -x),
-    "weight norm": lambda m: nn.utils.parametrizations.weight_norm(m[0])(image()),
-    "pre-hook": lambda m: m[3].bn1.register_forward_pre_hook(lambda _, args: -args[0]),
-    "hook": lambda m: m[3].conv2.register_forward_hook(lambda _, args, y: y.flip(0)),
-}
-
-
-@pytest.mark.parametrize("name", CHANGES)
-def test_changes_after_the_first_call_are_seen(name):
-    eager, fast = twins(network())
-    agree(eager, fast)
-    with torch.no_grad():
-        CHANGES[name](eager)
-        CHANGES[name](fast)
-    agree(eager, fast)
-
-
-def test_weights_are_packed_once():
-    eager, fast = twins(network())
-    x = image()
-    with torch.no_grad():
-        before = fast(x)
-        edit_data(fast)
-        step_of_another_model = torch.optim.SGD(eager.parameters())
-        step_of_another_model.step()
-        assert torch.equal(fast(x), before)
-
-
-def test_a_setting_that_changes_on_every_call():
-    eager, fast = twins(network())
-    for i in range(12):
-        eager[3].bn1.eps = fast[3].bn1.eps = 0.1 * (i + 1)
-        agree(eager, fast)
-    assert any(is_fused(fast) for _ in range(6))
 
 
 def test_hooks_see_what_they_would_have_seen():
@@ -243,81 +116,6 @@ def test_a_frozen_model_stays_fused_until_its_input_needs_a_gradient():
     assert "aten::batch_norm" not in operators_in(lambda: fast(x))
     x.requires_grad_()
     assert_close(*(torch.autograd.grad(model(x).sum(), x)[0] for model in (fast, eager)))
-
-
-def test_fine_tune_save_and_reload(tmp_path):
-    eager, fast = twins(smooth_network())
-    x = image()
-    optimisers = [torch.optim.SGD(m.parameters(), 0.05, 0.9, fused=True) for m in (eager, fast)]
-    for _ in range(3):
-        for model, optimiser in zip((eager, fast), optimisers, strict=True):
-            step(model.train(), optimiser, x)
-        agree(eager.eval(), fast.eval())
-
-    torch.save(fast.state_dict(), tmp_path / "state.pt")
-    torch.save(fast, tmp_path / "model.pt")
-    for fresh in twins(smooth_network()):
-        agree(fresh, fresh)
-        fresh.load_state_dict(torch.load(tmp_path / "state.pt"))
-        agree(eager, fresh)
-    agree(eager, torch.load(tmp_path / "model.pt", weights_only=False))
-
-
-@pytest.mark.parametrize("duplicate", [copy.deepcopy, lambda m: pickle.loads(pickle.dumps(m))])
-def test_copies_are_optimized_and_independent(duplicate):
-    eager, fast = twins(network())
-    agree(eager, fast)
-    twin = duplicate(duplicate(fast))
-    edit_data(fast)
-    ft.refresh(fast)
-    agree(eager, twin)
-    assert is_fused(twin)
-    edit_data(eager)
-    edit_data(twin)
-    agree(eager, twin.eval())
-
-
-@pytest.mark.parametrize("duplicate", [copy.copy, lambda m: m._replicate_for_data_parallel()])
-def test_shallow_copies_use_their_own_settings(duplicate):
-    _, fast = twins(Block())
-    twin = duplicate(fast)
-    twin.skip = False
-    with torch.no_grad():
-        x = image(16)
-        assert_same(twin(x), Block.forward(twin, x))
-
-
-@pytest.mark.filterwarnings("ignore::FutureWarning")
-@pytest.mark.parametrize("first", [True, False])
-@pytest.mark.parametrize(
-    "normalise",
-    [
-        nn.utils.weight_norm,
-        nn.utils.parametrizations.weight_norm,
-        nn.utils.parametrizations.spectral_norm,
-    ],
-)
-def test_computed_weights(normalise, first):
-    def build(optimize):
-        torch.manual_seed(0)
-        model = nn.Sequential(nn.Conv1d(4, 16, 5, dilation=2), nn.LeakyReLU(0.1))
-        if first:
-            return optimize(nn.Sequential(normalise(model[0]), model[1]))
-        normalise(optimize(model)[0])
-        return model
-
-    eager, fast = build(lambda model: model), build(ft.optimize)
-    x = torch.randn(2, 4, 40)
-    for model in eager, fast:
-        step(model, torch.optim.SGD(model.parameters(), 0.1), x)
-    agree(eager.eval(), fast.eval(), x)
-    for parameter in *eager.parameters(), *fast.parameters():
-        parameter.data.add_(0.5)
-    agree(eager, fast, x)
-    assert "faltung::_forward" in operators_in(lambda: fast(x))
-    assert "computes its weight" in ft.report(fast).skipped["0"]
-    if normalise is not nn.utils.weight_norm:  # PyTorch cannot copy those
-        agree(eager, copy.deepcopy(fast), x)
 
 
 @pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16])

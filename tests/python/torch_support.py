@@ -101,3 +101,35 @@ def smooth_network():
 
 def image(channels=3):
     return torch.randn(2, channels, 12, 14)
+
+
+def compare(eager, fast, *inputs):
+    """Twice, and also what becomes of the inputs."""
+    for _ in range(2):
+        theirs, ours = ([x.clone() for x in inputs] for _ in range(2))
+        assert_same(fast(*ours), eager(*theirs))
+        assert_same(ours, theirs)
+
+
+@torch.no_grad()
+def agree(eager, fast, x=None):
+    x = image().to(next(eager.parameters()).dtype) if x is None else x
+    assert_same(fast(x), eager(x))
+
+
+@torch.no_grad()
+def is_fused(model):
+    x = image()
+    unfused = {"aten::batch_norm", "aten::conv2d", "faltung::_forward"}
+    return not operators_in(lambda: model(x)) & unfused
+
+
+def step(model, optimiser, x):
+    optimiser.zero_grad()
+    model(x).square().mean().backward()
+    optimiser.step()
+
+
+def edit_data(model):
+    model[3].conv1.weight.data.mul_(2)
+    model[4].bn2.running_mean.data.add_(1)

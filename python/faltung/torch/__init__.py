@@ -3,6 +3,9 @@
 All of it runs on PyTorch's own threads, so `torch.set_num_threads` applies.
 """
 
+from faltung import _saved
+from faltung.torch import _required  # noqa: F401
+from faltung.torch._adoption import _unpickle  # noqa: F401
 from faltung.torch._columns import fold, unfold
 from faltung.torch._functional import (
     conv1d,
@@ -29,3 +32,4 @@ __all__ = [
     "report",
     "unfold",
 ]
+_saved.publish(globals())

@@ -18,7 +18,7 @@ from faltung.torch._unfused import is_plain
 # Channels-last pays once the channels fill a vector.
 _MIN_LAST_CHANNELS = 16
 # The input shapes that one layer remembers.
-MAX_CALLS = 32
+_MAX_CALLS = 32
 
 
 def _run_nodes(nodes: list[Node], slots: dict[int, Any]) -> Any:
@@ -74,7 +74,7 @@ class Chain:
         signature = self.result, torch.get_num_threads(), descriptions
         launch = snapshot.calls.get(signature, False)
         if launch is False:
-            if len(snapshot.calls) >= MAX_CALLS:
+            if len(snapshot.calls) >= _MAX_CALLS:
                 snapshot.calls.clear()
             launch = snapshot.calls[signature] = self._prepare(dtype, *descriptions)
         if launch is None:

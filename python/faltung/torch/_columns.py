@@ -8,9 +8,11 @@ import torch
 from torch import Tensor
 
 from faltung import _core
+from faltung._keywords import PerAxis
 from faltung.torch import _native
-from faltung.torch._functional import PerAxis, define_composite
-from faltung.torch._geometry import Geometry, Ints, per_axis
+from faltung.torch._arguments import read_ints, require_tensor
+from faltung.torch._functional import define_composite
+from faltung.torch._geometry import Geometry, Ints
 from faltung.torch._passes import Gradients, define, ops
 
 _WINDOW = "int[] kernel_size, int[] dilation, int[] padding, int[] stride"
@@ -94,7 +96,7 @@ def _fold(input: Tensor, size: Ints, *window: Ints) -> Tensor:
 def _per_axis(**arguments: PerAxis) -> list[Ints]:
     """There are two axes, as in PyTorch, unless some argument has three values."""
     rank = max([2] + [len(value) for value in arguments.values() if isinstance(value, Sequence)])
-    return [per_axis(name, value, min(rank, 3)) for name, value in arguments.items()]
+    return [read_ints(name, value, min(rank, 3)) for name, value in arguments.items()]
 
 
 def unfold(
@@ -105,6 +107,7 @@ def unfold(
     stride: PerAxis = 1,
 ) -> Tensor:
     """As `torch.nn.functional.unfold`, on the CPU. With three kernel sizes it takes volumes."""
+    require_tensor("input", input)
     window = _per_axis(kernel_size=kernel_size, dilation=dilation, padding=padding, stride=stride)
     columns: Tensor = ops.unfold(input, *window)
     return columns
@@ -119,6 +122,7 @@ def fold(
     stride: PerAxis = 1,
 ) -> Tensor:
     """As `torch.nn.functional.fold`, on the CPU. With three output sizes it makes volumes."""
+    require_tensor("input", input)
     arguments = _per_axis(
         output_size=output_size,
         kernel_size=kernel_size,

@@ -1,18 +1,18 @@
 """torch.nn.functional's convolutions, as operators that are made of the three passes."""
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any, Protocol
 
 import torch
 from torch import Tensor
 from torch.autograd import forward_ad
 
-from faltung.torch._geometry import Call, per_axis
-from faltung.torch._native import Math, common_type
+from faltung._keywords import Math, PerAxis
+from faltung.torch._arguments import read_int, read_ints, require_tensor
+from faltung.torch._geometry import Call
+from faltung.torch._native import common_type
 from faltung.torch._passes import forward_shortcut, grad_input_shortcut, ops, register
-
-PerAxis = int | Sequence[int]
 
 
 def _has_tangent(argument: object) -> bool:
@@ -132,6 +132,13 @@ class _ConvTranspose(Protocol):
     ) -> Tensor: ...
 
 
+def _require_tensors(input: object, weight: object, bias: object) -> None:
+    require_tensor("input", input)
+    require_tensor("weight", weight)
+    if bias is not None:
+        require_tensor("bias", bias)
+
+
 def _name(function: Callable[..., Tensor], name: str) -> None:
     function.__name__ = function.__qualname__ = name
     function.__doc__ = (
@@ -161,9 +168,11 @@ def _define_conv(rank: int) -> _Conv:
         *,
         math: Math = "fast",
     ) -> Tensor:
-        stride, dilation = per_axis("stride", stride, rank), per_axis("dilation", dilation, rank)
+        _require_tensors(input, weight, bias)
+        stride, dilation = read_ints("stride", stride, rank), read_ints("dilation", dilation, rank)
+        groups = read_int("groups", groups)
         if not isinstance(padding, str):
-            padding = per_axis("padding", padding, rank)
+            padding = read_ints("padding", padding, rank)
         return operator(input, weight, bias, stride, padding, dilation, groups, math=math)
 
     _name(conv, name)
@@ -192,9 +201,11 @@ def _define_transposed(rank: int) -> _ConvTranspose:
         *,
         math: Math = "fast",
     ) -> Tensor:
-        stride, dilation = per_axis("stride", stride, rank), per_axis("dilation", dilation, rank)
-        padding = per_axis("padding", padding, rank)
-        extra = per_axis("output_padding", output_padding, rank)
+        _require_tensors(input, weight, bias)
+        stride, dilation = read_ints("stride", stride, rank), read_ints("dilation", dilation, rank)
+        groups = read_int("groups", groups)
+        padding = read_ints("padding", padding, rank)
+        extra = read_ints("output_padding", output_padding, rank)
         return operator(input, weight, bias, stride, padding, extra, groups, dilation, math=math)
 
     _name(conv_transpose, name)

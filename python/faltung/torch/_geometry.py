@@ -6,10 +6,12 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from faltung._keywords import PerAxis
+
 Ints = tuple[int, ...]
 
 
-def per_axis(name: str, value: int | Sequence[int], rank: int) -> Ints:
+def per_axis(name: str, value: PerAxis, rank: int) -> Ints:
     values = tuple(value) if isinstance(value, Sequence) else (value,)
     if len(values) not in (1, rank):
         raise ValueError(f"{name} is {value}; it must be one int, or one for each of {rank} axes")
@@ -58,11 +60,11 @@ class Geometry(NamedTuple):
 class Call(NamedTuple):
     """A convolution as PyTorch's functions and modules state it."""
 
-    stride: int | Sequence[int]
-    padding: int | Sequence[int] | str
-    dilation: int | Sequence[int]
+    stride: PerAxis
+    padding: PerAxis | str
+    dilation: PerAxis
     groups: int
-    output_padding: int | Sequence[int] | None = None  # exactly when it is transposed
+    output_padding: PerAxis | None = None  # exactly when it is transposed
 
     def resolve(self, x: Tensor, weight: Tensor) -> tuple[Geometry, Ints, bool]:
         """The geometry, the result's shape, and whether PyTorch would make it channels-last.

@@ -2,7 +2,6 @@
 
 import ctypes
 import functools
-from typing import Literal
 
 import torch
 from torch import Tensor
@@ -10,14 +9,10 @@ from torch import Tensor
 from faltung import _core
 from faltung.torch._geometry import Geometry, Ints
 
-if torch.__version__ < "2.10":
-    raise ImportError(f"faltung.torch needs PyTorch 2.10 or later, but this is {torch.__version__}")
-
-Math = Literal["fast", "strict"]
 Form = tuple[Ints, Ints]  # a shape and its strides
 
 TYPES = {torch.float32: "f32", torch.float64: "f64", torch.float16: "f16", torch.bfloat16: "bf16"}
-MAX_PLANS = 1024
+_MAX_PLANS = 1024
 
 _loop = ctypes.cast(ctypes.CDLL(torch._C.__file__).torch_parallel_for, ctypes.c_void_p).value or 0
 
@@ -60,7 +55,7 @@ def commas(values: Ints) -> str:
     return ",".join(map(str, values))
 
 
-@functools.lru_cache(MAX_PLANS)
+@functools.lru_cache(_MAX_PLANS)
 def _cached_plan(
     settings: str,
     dtype: torch.dtype,

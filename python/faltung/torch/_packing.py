@@ -99,8 +99,9 @@ class Snapshot:
         self._memory = prepared, [tensor.detach() for tensor in sources]
 
 
-def _stamp(tensors: list[Tensor]) -> list[tuple[int, int]]:
-    return [(tensor._version, tensor.data_ptr()) for tensor in tensors]
+def _stamp(sources: list[Tensor]) -> list[object]:
+    """A slice or a transpose that is assigned to the weight's `.data` changes only its form."""
+    return [_native.form(sources[0]), *[(t._version, t.data_ptr()) for t in sources]]
 
 
 class Packing:

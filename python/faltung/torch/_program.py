@@ -7,7 +7,7 @@ from typing import Any
 
 import torch
 
-from faltung.torch import _layers
+from faltung.torch import _calls
 from faltung.torch._chain import Chain
 from faltung.torch._geometry import dense_strides
 from faltung.torch._graph import Graph, Node, fill, slot_of, slots_in
@@ -32,7 +32,7 @@ class _Pool:
         x = slots[self.source]
         if (
             type(x) is not Hidden
-            or len(x.description.shape) != _layers.POOLS[self.node.function] + 2
+            or len(x.description.shape) != _calls.POOLS[self.node.function] + 2
         ):
             return self.node.run({self.source: reveal(x)})
         y = self.node.run({self.source: x.view()})
@@ -66,7 +66,7 @@ class _Fuser:
                 steps.append(node)
             elif isinstance(node.function, Conv):
                 steps.append(self._chain(node.function, node, source))
-            elif node.function in _layers.POOLS and self._gives_one_tensor(node):
+            elif node.function in _calls.POOLS and self._gives_one_tensor(node):
                 steps.append(_Pool(node, source, node.result))
             else:
                 steps.append(node)
@@ -106,7 +106,7 @@ class _Fuser:
         if node and (residual := self._residual(node, nodes[-1].result)) is not None:
             nodes.append(self._waiting.pop())
         node = self._follower(nodes)
-        if node and (activation := _layers.activation(node)):
+        if node and (activation := _calls.activation(node)):
             nodes.append(self._waiting.pop())
         self._fresh.add(nodes[-1].result)
         layers = conv.module, norm and norm.module

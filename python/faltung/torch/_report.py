@@ -8,8 +8,10 @@ from torch.nn.modules.batchnorm import _BatchNorm
 from torch.nn.modules.conv import _ConvNd
 
 from faltung.torch import _layers
+from faltung.torch._bound import is_ours
 from faltung.torch._chain import Chain
 from faltung.torch._graph import UnprovableError
+from faltung.torch._kinds import conv_kind
 from faltung.torch._optimize import require_module
 from faltung.torch._program import Program
 from faltung.torch._tracer import Tracer
@@ -42,9 +44,9 @@ def _parts(chain: Chain) -> tuple[str, ...]:
 
 
 def _read(module: nn.Module) -> tuple[Program, dict[nn.Module, str]]:
-    if isinstance(module, _ConvNd) and not _layers.is_conv(module):
-        raise UnprovableError(_layers.may_do_more(module))
-    if not _layers.is_ours(vars(module).get("forward"), module):
+    if isinstance(module, _ConvNd) and not conv_kind(module):
+        raise _layers.may_do_more(module)
+    if not is_ours(vars(module).get("forward"), module):
         raise UnprovableError("is not optimized")
     if module.training:
         raise UnprovableError("is in training mode")

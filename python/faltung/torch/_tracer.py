@@ -14,7 +14,8 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from faltung.torch import _layers
+from faltung.torch import _calls, _kinds, _layers
+from faltung.torch._bound import is_ours
 from faltung.torch._graph import CONSTANTS, Graph, UnprovableError, freeze
 from faltung.torch._guards import MISSING, Guards
 from faltung.torch._screen import screen
@@ -54,7 +55,7 @@ class Tracer:
             del self.graph.nodes[nodes:]
             self._tests_for_none = tests
             self.called = called | {module: str(error)}
-            self._blind = blind or bool(interference) or not _layers.changes_no_settings(module)
+            self._blind = blind or bool(interference) or not _kinds.changes_no_settings(module)
             return self.graph.record(module, args, kwargs, lists=False)
 
     def interference(self, module: nn.Module) -> str | None:
@@ -67,7 +68,7 @@ class Tracer:
         if self.guards.entry(state, "_compiled_call_impl") not in (MISSING, None):
             return "is compiled"
         forward = self.guards.entry(state, "forward")
-        if forward is not MISSING and not _layers.is_ours(forward, module):
+        if forward is not MISSING and not is_ours(forward, module):
             return "has had its forward replaced"
         return None
 
@@ -113,7 +114,7 @@ class Tracer:
             return functools.partial(value, self._admit(module, "self")) if is_method else value
         if value is MISSING:
             value = self.guards.registered(module, name)
-        if self._blind and not isinstance(value, nn.Module) and not _layers.is_pytorchs(module):
+        if self._blind and not isinstance(value, nn.Module) and not _kinds.is_pytorchs(module):
             raise UnprovableError(f"reads {name} after code that might change it")
         if value is MISSING:
             raise AttributeError(name)
@@ -157,7 +158,7 @@ class Tracer:
         return self._admit_shared(value, name)
 
     def _call_torch(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
-        if _layers.returns_its_input(function, args, kwargs):
+        if _calls.returns_its_input(function, args, kwargs):
             return args[0]
         return self.graph.record(function, args, kwargs)
 

@@ -1,6 +1,5 @@
 """One convolution module through the operators, which can train, or else through PyTorch."""
 
-from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -8,19 +7,13 @@ from torch import Tensor, nn
 from torch.autograd import forward_ad
 from torch.utils._device import DeviceContext
 
+from faltung._keywords import Math
 from faltung.torch import _functional
 from faltung.torch._geometry import Call
-from faltung.torch._native import TYPES, Math
+from faltung.torch._kinds import ConvKind
+from faltung.torch._native import TYPES
 
 PLAIN = (Tensor, nn.Parameter)
-FUNCTIONS: dict[type[nn.Module], Callable[..., Tensor]] = {
-    nn.Conv1d: _functional.conv1d,
-    nn.Conv2d: _functional.conv2d,
-    nn.Conv3d: _functional.conv3d,
-    nn.ConvTranspose1d: _functional.conv_transpose1d,
-    nn.ConvTranspose2d: _functional.conv_transpose2d,
-    nn.ConvTranspose3d: _functional.conv_transpose3d,
-}
 
 
 def is_observed() -> bool:
@@ -51,17 +44,11 @@ def is_plain(value: Any) -> bool:
     )
 
 
-def convolve(module: Any, math: Math, *args: Any, **kwargs: Any) -> Any:
-    """The forward of one of the classes in FUNCTIONS."""
-    kind = type(module)
-    base = next(base for base in FUNCTIONS if isinstance(module, base))
-    altered = kind.forward is not base.forward or "_conv_forward" in vars(module)
-    if altered or kind._conv_forward is not base._conv_forward:  # type: ignore[attr-defined]
-        return kind.forward(module, *args, **kwargs)
-    if not args or not is_plain(args[0]) or is_observed():
-        return kind.forward(module, *args, **kwargs)
+def convolve(module: Any, kind: ConvKind, math: Math, *args: Any, **kwargs: Any) -> Any:
+    if not args or not is_plain(args[0]) or not kind.is_unaltered(module) or is_observed():
+        return type(module).forward(module, *args, **kwargs)
     run = _transposed if module.transposed else _forward
-    return run(module, FUNCTIONS[base], math, *args, **kwargs)
+    return run(module, kind.function_name, math, *args, **kwargs)
 
 
 def _suits(x: Tensor, weight: Tensor, bias: Tensor | None) -> bool:
@@ -72,7 +59,7 @@ def _suits(x: Tensor, weight: Tensor, bias: Tensor | None) -> bool:
     )
 
 
-def _forward(module: Any, function: Callable[..., Tensor], math: Math, x: Tensor) -> Any:
+def _forward(module: Any, function_name: str, math: Math, x: Tensor) -> Any:
     # Read once: a parametrisation computes on each read, and spectral norm also moves on.
     weight, bias, padding = module.weight, module.bias, module.padding
     if not _suits(x, weight, bias):
@@ -82,12 +69,12 @@ def _forward(module: Any, function: Callable[..., Tensor], math: Math, x: Tensor
         x, padding = nn.functional.pad(x, cells, module.padding_mode), 0
     call = Call(module.stride, padding, module.dilation, module.groups)
     if torch.compiler.is_compiling():
-        return function(x, weight, bias, *call[:4], math=math)
+        return getattr(_functional, function_name)(x, weight, bias, *call[:4], math=math)
     return _functional.convolve(len(module.kernel_size), x, weight, bias, call, math, plain=True)
 
 
 def _transposed(
-    module: Any, function: Callable[..., Tensor], math: Math, x: Tensor, output_size: Any = None
+    module: Any, function_name: str, math: Math, x: Tensor, output_size: Any = None
 ) -> Any:
     if module.padding_mode != "zeros":
         return type(module).forward(module, x, output_size)  # which refuses
@@ -97,8 +84,8 @@ def _transposed(
     weight, bias = module.weight, module.bias
     arguments = x, weight, bias, stride, padding, extra, module.groups, dilation
     if not _suits(x, weight, bias):
-        return getattr(nn.functional, function.__name__)(*arguments)
+        return getattr(nn.functional, function_name)(*arguments)
     if torch.compiler.is_compiling():
-        return function(*arguments, math=math)
+        return getattr(_functional, function_name)(*arguments, math=math)
     call = Call(stride, padding, dilation, module.groups, extra)
     return _functional.convolve(len(kernel), x, weight, bias, call, math, plain=True)
