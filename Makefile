@@ -64,7 +64,7 @@ python:
 	@scripts/build-wheel $(FALTUNG_PYENV)/bin/python
 
 test-python: python
-	$(PYTHON) -m pytest -q $(or $(ARGS),tests/python)
+	$(PYTHON) -m pytest -q $(or $(ARGS),tests/python tests/docs/test_python_samples.py)
 
 test-packaging:
 	@scripts/install-packages build packaging
