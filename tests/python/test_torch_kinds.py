@@ -19,6 +19,7 @@ from torch_support import (
 )
 
 import faltung.torch as ft
+from faltung.torch._kinds import ConvKind
 
 pytestmark = pytest.mark.usefixtures("inference")
 
@@ -148,3 +149,10 @@ def test_a_patch_of_the_library_takes_effect(owner, name, first, monkeypatch):
     compare(eager, fast, image())
     with torch.enable_grad():
         compare(eager, fast, image())
+
+
+def test_a_patch_from_before_the_import_is_not_taken_for_pytorchs(monkeypatch):
+    layer = nn.Conv2d(1, 1, 1)
+    assert ConvKind(nn.Conv2d, "conv2d").is_unaltered(layer)
+    monkeypatch.setattr(nn.Conv2d, "forward", functools.wraps(nn.Conv2d.forward)(lambda _, x: x))
+    assert not ConvKind(nn.Conv2d, "conv2d").is_unaltered(layer)

@@ -21,12 +21,15 @@ from faltung.torch._graph import UnprovableError
 from faltung.torch._guards import Guards
 
 _CONV_METHODS = ("forward", "_conv_forward", "_output_padding")
+_PATCHED = object()  # before this module was imported; it matches no function
+
+NormForward = Callable[[nn.Module, Tensor], Tensor]
 
 
 def _unpatched(function: Any, home: str) -> Any:
-    """The function if the module `home` defined it, and else something that equals nothing."""
+    """The function if the module `home` defined it, and else _PATCHED."""
     is_own = function is None or getattr(function, "__globals__", None) is vars(sys.modules[home])
-    return function if is_own else object()
+    return function if is_own else _PATCHED
 
 
 class ConvKind:
@@ -81,11 +84,10 @@ def _added_classes(kind: type, base: type) -> list[type]:
 
 
 def _hides_nothing(name: str, value: object, base: type) -> bool:
-    # Only a property can hide an attribute of the instance.
-    is_property = inspect.isdatadescriptor(value)
-    return name in _FREE_NAMES or not (
-        is_property or hasattr(base, name) or name in _RESERVED_NAMES
-    )
+    if name in _FREE_NAMES:
+        return True
+    # A property, unlike a method or a constant, can hide an attribute of the instance.
+    return not (inspect.isdatadescriptor(value) or hasattr(base, name) or name in _RESERVED_NAMES)
 
 
 def conv_kind(module: nn.Module) -> ConvKind | None:
@@ -104,13 +106,6 @@ class NormKind(NamedTuple):
     rank: int
     source: str | None = None  # the digest of the forward that was read, unless it is PyTorch's
     followed_by: tuple[str, ...] = ()  # the submodules that it applies to the normalised tensor
-
-    def forward(self, module: nn.Module) -> Callable[[nn.Module, Tensor], Tensor]:
-        """Without what follows."""
-        forward: Callable[[nn.Module, Tensor], Tensor] = (
-            _NORM_FORWARD if self.followed_by else type(module).forward
-        )
-        return forward
 
 
 # By exact class. The digests are of torchvision 0.25 and timm 1.0.27.
@@ -140,18 +135,25 @@ def is_norm(module: nn.Module) -> bool:
     return _name(module) in _NORMS
 
 
-def norm_kind(module: nn.Module, guards: Guards) -> NormKind:
-    """Of a module that `is_norm`. Raises UnprovableError if it would run other code."""
+def norm_kind(module: nn.Module, guards: Guards) -> tuple[NormKind, NormForward]:
+    """Of a module that `is_norm`, with the function that normalises and does no more.
+
+    Raises UnprovableError if the module would run other code.
+    """
     kind, forward = _NORMS[_name(module)], guards.attribute(type(module), "forward")
     if kind.source is None:
         known = forward is _NORM_FORWARD
     else:
-        known = (
-            callable(_NORM_FORWARD) and _digest(getattr(forward, "__code__", None)) == kind.source
-        )
-    if not known or guards.entry(vars(F), "batch_norm") is not _NORM_FUNCTION:
+        known = _digest(getattr(forward, "__code__", None)) == kind.source
+    if kind.followed_by:
+        forward = _NORM_FORWARD
+    if (
+        not known
+        or forward is _PATCHED
+        or guards.entry(vars(F), "batch_norm") is not _NORM_FUNCTION
+    ):
         raise UnprovableError("runs code that is patched, or of an unknown version")
-    return kind
+    return kind, forward
 
 
 # Common layers that cannot be read, but are known to change no module's state.

@@ -1,6 +1,5 @@
 """A convolution or a batch norm as it is just now, read so that any change will be seen."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -33,7 +32,7 @@ class Conv:
 @dataclass(frozen=True, eq=False)
 class Norm:
     module: nn.Module
-    forward: Callable[[nn.Module, Tensor], Tensor]
+    forward: _kinds.NormForward
     rank: int
     tensors: dict[str, Tensor]
     eps: float
@@ -90,7 +89,7 @@ def _read_conv(module: _ConvNd, guards: Guards) -> Conv:
 
 
 def _read_norm(module: nn.Module, guards: Guards) -> Norm:
-    kind = _kinds.norm_kind(module, guards)
+    kind, forward = _kinds.norm_kind(module, guards)
     names = ["weight", "bias", "running_mean", "running_var"]
     if "num_batches_tracked" in module._buffers:
         names.append("num_batches_tracked")  # its version tells of updates to the statistics
@@ -98,4 +97,4 @@ def _read_norm(module: nn.Module, guards: Guards) -> Norm:
     if "running_mean" not in tensors or "running_var" not in tensors:
         raise UnprovableError("has no running statistics")
     eps = guards.entry(vars(module), "eps")
-    return Norm(module, kind.forward(module), kind.rank, tensors, eps, kind.followed_by)
+    return Norm(module, forward, kind.rank, tensors, eps, kind.followed_by)
