@@ -33,6 +33,7 @@ WeightStore& store_for(const PlanState& state, const std::shared_ptr<WeightStore
 }
 
 void check_extras(const PlanState& state, const RunExtras& extras, Accesses& accesses) {
+  if (state.options.device != Device::cpu) check_chip(state.options.device, state.chip);
   if (extras.residual && !state.tensors.residual) {
     reject("a residual is given, but the plan has none; set Problem::residual before planning");
   }

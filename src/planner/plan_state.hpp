@@ -6,6 +6,7 @@
 
 #include "core/solver.hpp"
 #include "core/tensors.hpp"
+#include "gpu/runtime/driver.hpp"
 #include "runtime/team.hpp"
 
 namespace faltung::detail {
@@ -23,7 +24,8 @@ struct PlanState {
 
   Footprint footprint;
   std::string packing_key;  // equal for two plans only if they can share a packing
-  TeamSpec team;
+  TeamSpec team;            // on the CPU
+  gpu::Chip chip;           // on a GPU
 
   // The workspace holds the team's memory, the shared block, and any packing made for one run.
   Index shared_offset = 0;

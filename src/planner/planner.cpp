@@ -43,7 +43,11 @@ Plan assemble(const Problem& problem, const Options& options, const Choice& choi
   state->rivals = rivals;
   state->label = label(*choice.solver, *choice.candidate);
   state->family = choice.family();
-  if (options.device == Device::cpu) state->team = team_for(options, state->family);
+  if (options.device == Device::cpu) {
+    state->team = team_for(options, state->family);
+  } else {
+    state->chip = gpu::driver_for(options.device).chip();
+  }
 
   Conv conv = lower(problem);
   if (conv.batch == 0 && conv.pass != Pass::grad_weight) conv.batch = 1;  // it will never run

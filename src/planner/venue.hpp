@@ -51,9 +51,12 @@ class Venue {
   bool releases_ = false;
 };
 
-// Throws InvalidArgument unless the GPU can load the tensor's elements.
+// Throws InvalidArgument unless the current GPU can load the tensor's elements.
 void check_reachable(Device device, std::string_view name, const void* data,
                      const Placement& placement);
+
+// Throws InvalidArgument unless the current GPU can run what was planned for this chip.
+void check_chip(Device device, const gpu::Chip& planned);
 
 struct NamedView {
   std::string_view name;

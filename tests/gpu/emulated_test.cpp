@@ -31,6 +31,7 @@ namespace {
 
 using namespace detail::gpu;
 using testing::HasSubstr;
+using testing::StartsWith;
 using testing::ThrowsMessage;
 
 const Options kOnCuda{.device = Device::cuda};
@@ -94,6 +95,59 @@ TEST(Running, WithLentMemoryOnlyQueuesWorkOnTheCallersStream) {
     }
   }
   EXPECT_EQ(emulator.live_allocations(), 0);
+}
+
+TEST(Running, TakesOnlyMemoryOfTheCurrentGpu) {
+  Emulator emulator(kArchitectures[0]);
+  const Plan plan(Problem::conv({1, 1, 2}, {1, 1, 1}), kOnCuda);
+  const std::vector<float> x{1, 2};
+  const std::vector<float> w{3};
+  std::vector<float> y{7, 7};
+  Mirror first(Device::cuda);
+  const ConstView stray = first.input(x);
+  const Weights stray_weights(first.input(w), first.extras({}));
+
+  emulator.select(1);
+  Mirror second(Device::cuda);
+  const ConstView input = second.input(x);
+  const Weights weights(second.input(w), second.extras({}));
+  const View output = second.output(y);
+  const auto names = [](const std::string& name) {
+    return ThrowsMessage<InvalidArgument>(
+        StartsWith(name + " points at memory of GPU 0; it must point at memory of GPU 1"));
+  };
+  EXPECT_THAT([&] { plan.run(stray, weights, output); }, names("input"));
+  EXPECT_THAT([&] { plan.run(input, stray_weights, output); }, names("weights"));
+  EXPECT_THAT([&] { convert(stray, output, kOnCuda); }, names("from"));
+  second.fetch();
+  EXPECT_EQ(y, (std::vector<float>{7, 7}));
+
+  plan.run(input, weights, output);
+  second.fetch();
+  EXPECT_EQ(y, (std::vector<float>{3, 6}));
+}
+
+// A chip without matrix cores would launch their kernels, which are empty there.
+TEST(Running, RefusesAPlanForAnotherModelOfGpu) {
+  const auto plan_for_gfx90a = [](Pass pass) {
+    const Emulator emulator(kArchitectures[1]);
+    const Problem problem = Problem::parse("mb1_ic1oc1_iw1kw1");
+    return Plan(with_kind(problem, {.pass = pass, .compute = DType::f16}),
+                {.algorithm = Algorithm::direct, .device = Device::hip});
+  };
+  const Plan forward = plan_for_gfx90a(Pass::forward);
+  const Plan gradient = plan_for_gfx90a(Pass::grad_weight);
+
+  Emulator gfx1030(kArchitectures[2]);
+  std::array<std::vector<float>, 3> values{{{1}, {2}, {3}}};
+  Mirror mirror(Device::hip);
+  const View x = mirror.output(values[0]);
+  const View w = mirror.output(values[1]);
+  const View y = mirror.output(values[2]);
+  const auto refused = ThrowsMessage<InvalidArgument>(HasSubstr("made for another model"));
+  EXPECT_THAT([&] { forward.run(x, Weights::borrow(w, mirror.extras({})), y); }, refused);
+  EXPECT_THAT([&] { gradient.run(x, y, w, {}); }, refused);
+  EXPECT_EQ(gfx1030.take_log().launches, 0);
 }
 
 TEST(Planning, WorkspaceStaysBoundedAndLimitsAreNamed) {

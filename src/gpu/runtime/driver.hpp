@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstddef>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -37,13 +38,18 @@ class Driver {
 
   // One line for each GPU.
   virtual std::vector<std::string> list() const = 0;
+  virtual int current() const = 0;
   virtual Chip chip() const = 0;
-  virtual bool reaches(const void* data) const = 0;
+
+  // The GPU whose memory this is. Pinned and managed memory counts as the current one's, and any
+  // other memory of the host has none.
+  virtual std::optional<int> owner(const void* data) const = 0;
 
   // In one launch. HIP counts a grid's threads in 32 bits, and a block has at most 256.
   virtual Index most_blocks() const { return Index{1} << 23; }
 
-  // These return when they are done. `copy` goes between any two memories.
+  // These return when they are done. `copy` goes between any two memories. `release` waits for the
+  // memory's own GPU, so kernels that are queued there can still use it.
   virtual std::byte* allocate(std::size_t bytes) const = 0;
   virtual void release(std::byte* data) const noexcept = 0;
   virtual void copy(void* to, const void* from, std::size_t bytes) const = 0;

@@ -30,12 +30,12 @@ std::vector<std::string> Emulator::list() const {
   return {detail::concat("emulated ", architecture_.name)};
 }
 
-bool Emulator::reaches(const void* data) const {
+std::optional<int> Emulator::owner(const void* data) const {
   const auto* const byte = static_cast<const std::byte*>(data);
   auto block = memory_.upper_bound(byte);
-  if (block == memory_.begin()) return false;
-  --block;
-  return byte < block->first + block->second;
+  if (block == memory_.begin()) return std::nullopt;
+  const auto& [first, allocation] = *--block;
+  return byte < first + allocation.bytes ? std::optional(allocation.gpu) : std::nullopt;
 }
 
 // Low, so that many kernels need several launches.
@@ -47,7 +47,7 @@ std::byte* Emulator::allocate(std::size_t bytes) const {
   ++log_.allocations;
   auto* const data = static_cast<std::byte*>(::operator new(bytes, kAllocationAlignment));
   std::memset(data, 0xff, bytes);
-  memory_[data] = bytes;
+  memory_[data] = {bytes, current_};
   return data;
 }
 

@@ -45,11 +45,14 @@ class Emulator final : public detail::gpu::Driver {
   // fill.
   void run_only_ends(Index count) { ends_ = count; }
   // Makes memory that the test has mapped reachable.
-  void adopt(std::span<std::byte> memory) { memory_[memory.data()] = memory.size(); }
+  void adopt(std::span<std::byte> memory) { memory_[memory.data()] = {memory.size(), current_}; }
+  // There are any number of GPUs, all alike.
+  void select(int gpu) { current_ = gpu; }
 
   std::vector<std::string> list() const override;
+  int current() const override { return current_; }
   detail::gpu::Chip chip() const override { return architecture_.chip; }
-  bool reaches(const void* data) const override;
+  std::optional<int> owner(const void* data) const override;
   Index most_blocks() const override;
   std::byte* allocate(std::size_t bytes) const override;
   void release(std::byte* data) const noexcept override;
@@ -62,9 +65,15 @@ class Emulator final : public detail::gpu::Driver {
   void launch(Stream stream, const detail::gpu::Launch& launch) const override;
 
  private:
+  struct Allocation {
+    std::size_t bytes;
+    int gpu;
+  };
+
   Architecture architecture_;
+  int current_ = 0;
   Index ends_ = 0;
-  mutable std::map<const std::byte*, std::size_t> memory_;
+  mutable std::map<const std::byte*, Allocation> memory_;
   mutable Log log_;
 };
 
