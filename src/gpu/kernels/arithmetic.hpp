@@ -114,6 +114,14 @@ FALTUNG_DEVICE BitsFor<Sum> encode(Sum value, DType type) {
   return __builtin_bit_cast(BitsFor<Sum>, value);
 }
 
+// Every one of `lanes` neighbouring threads gets their sum. The whole wave must call.
+FALTUNG_DEVICE double sum_over_lanes(double value, int lanes) {
+  FALTUNG_ROLLED for (int apart = lanes / 2; apart > 0; apart /= 2) {
+    value += shuffle_xor(value, apart);
+  }
+  return value;
+}
+
 // Terms that a running sum may take before it is settled. Equal terms, the worst case, then leave
 // an error of 3e-6.
 inline constexpr int kSettleTerms = 128;

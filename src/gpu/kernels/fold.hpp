@@ -7,6 +7,42 @@
 
 namespace faltung::detail::gpu {
 
+// Calls visit(output, tap) for each pair that reads cell `index`, always in the same order.
+template <class Visit>
+FALTUNG_DEVICE void for_each_reader(const AxisSpec& axis, Border border, int index,
+                                    const Visit& visit) {
+  // The cell shows in its own place, and perhaps in the padding on either side.
+  const bool echoes = border != Border::filled;
+  const int end = echoes ? axis.size + greater(axis.pad_end, 0) : index + 1;
+  int at = echoes && axis.pad_begin > 0 ? -axis.pad_begin : index;
+  FALTUNG_ROLLED for (; at < end; at = at == index ? axis.size : (at == -1 ? index : at + 1)) {
+    const int cell = at + axis.pad_begin;
+    if (cell < 0 || (at != index && unpad(axis, border, at) != index)) continue;
+    int output = lesser(quotient(cell, axis.stride), axis.output - 1);
+    FALTUNG_ROLLED while (output >= 0) {
+      int tap = cell - output * value_of(axis.stride);
+      if (tap >= axis.extent) break;
+      const bool hits = take_digit(tap, axis.dilation) == 0;
+      if (hits) visit(output, tap);
+      output -= hits ? axis.reader_step : 1;
+    }
+  }
+}
+
+// The same over all axes: visit(const Pixel& output, int tap), with the taps numbered as one.
+template <class Visit>
+FALTUNG_DEVICE void for_each_reader(const Windows& windows, const Pixel& cell, const Visit& visit) {
+  const AxisSpec(&axes)[kAxes] = windows.axes;
+  for_each_reader(axes[0], windows.border, cell.at[0], [&](int slice, int t0) {
+    for_each_reader(axes[1], windows.border, cell.at[1], [&](int row, int t1) {
+      for_each_reader(axes[2], windows.border, cell.at[2], [&](int column, int t2) {
+        visit(Pixel{cell.sample, {slice, row, column}},
+              (t0 * value_of(axes[1].kernel) + t1) * value_of(axes[2].kernel) + t2);
+      });
+    });
+  });
+}
+
 // col2im, with an epilogue.
 template <class Sum>
 struct Fold {

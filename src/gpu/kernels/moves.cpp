@@ -1,3 +1,4 @@
+#include "gpu/kernels/convert.hpp"
 #include "gpu/kernels/fold.hpp"
 #include "gpu/kernels/sums.hpp"
 #include "gpu/kernels/unfold.hpp"

@@ -30,7 +30,7 @@ class PlaneLoader {
       : tensor_(tensor), windows_(windows), factors_(factors), planes_(planes), box_(box) {}
 
   FALTUNG_DEVICE void load(Sum* target) const {
-    const bool across = planes_.hop_rows == 0 && planes_.hop_columns == 0;
+    const bool across = planes_.runs_go_across();
     const int planes = across ? (box_.channels.count + kRun - 1) / kRun : box_.channels.count;
     const int end = planes * value_of(planes_.first_rows) * value_of(planes_.first_columns);
     FALTUNG_ROLLED for (int item = thread_index(); item < end; item += thread_count()) {

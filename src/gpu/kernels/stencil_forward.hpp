@@ -107,7 +107,7 @@ class StencilForward {
                                        const Seat& seat, Sum* planes, Strip<Sum, kOut>& strip) {
     if (step.rows.count <= 0 || step.columns.count <= 0) return;
     const AxisSpec(&axes)[kAxes] = spec.windows.axes;
-    const Box box{task.sample, slice_of(axes[0], task.slice, step.slice),
+    const Box box{task.sample, cell_of(axes[0], task.slice, step.slice),
                   cells_of(spec.rows, axes[1], task.rows, step.rows),
                   cells_of(spec.columns, axes[2], task.columns, step.columns),
                   channels_of(spec, task.first_group, step.round)};

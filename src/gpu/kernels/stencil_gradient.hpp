@@ -7,6 +7,13 @@
 namespace faltung::detail::gpu {
 
 template <class Sum>
+FALTUNG_DEVICE Sum sum_of(const Sum* first, int count, int stride) {
+  Sum sum = first[0];
+  FALTUNG_ROLLED for (int i = 1; i < count; ++i) sum += first[i * stride];
+  return sum;
+}
+
+template <class Sum>
 class StencilGradient {
  public:
   using Spec = StencilGradientSpec;
@@ -85,7 +92,7 @@ class StencilGradient {
     y.sample = tile;
     y.channels = {task.first_group * spec.group_out + task.out, spec.group_out,
                   spec.spans_groups ? task.channels.count : 1};
-    const Box x{y.sample, slice_of(axes[0], y.slice, task.slice),
+    const Box x{y.sample, cell_of(axes[0], y.slice, task.slice),
                 cells_of(spec.rows, axes[1], y.rows, task.rows),
                 cells_of(spec.columns, axes[2], y.columns, task.columns), task.channels};
     PlaneLoader<Sum>(spec.x, spec.windows, spec.factors, spec.planes, x).load(planes);

@@ -32,8 +32,7 @@ FALTUNG_DEVICE Piece piece_at(const Lattice& lattice, const AxisSpec& axis, int 
 FALTUNG_DEVICE Stride cells_of(const Lattice& lattice, const AxisSpec& axis, const Stride& outputs,
                                const Piece& taps) {
   const int tap = taps.tap_class + taps.first * lattice.tap_step;
-  return {outputs.first * value_of(axis.stride) + tap * value_of(axis.dilation) - axis.pad_begin,
-          lattice.cell_step, outputs.count + taps.count - 1};
+  return {cell_of(axis, outputs.first, tap), lattice.cell_step, outputs.count + taps.count - 1};
 }
 
 // The channels of x in a block's planes.
@@ -113,13 +112,6 @@ class Strip {
   int terms_ = 0;
 };
 
-template <class Sum>
-FALTUNG_DEVICE Sum sum_of(const Sum* first, int count, int stride) {
-  Sum sum = first[0];
-  FALTUNG_ROLLED for (int i = 1; i < count; ++i) sum += first[i * stride];
-  return sum;
-}
-
 // Where a thread works. Rows come first, which keeps a wave's loads in separate banks.
 struct Seat {
   int row;
@@ -146,10 +138,6 @@ FALTUNG_DEVICE Index weights_of_piece(const StencilWeights& layout, int slice, c
                                       const Piece& columns) {
   return slice * layout.slice + rows.tap_class * layout.row_class + rows.first * layout.row +
          columns.tap_class * layout.column_class + columns.first;
-}
-
-FALTUNG_DEVICE int slice_of(const AxisSpec& axis, int output, int tap) {
-  return output * value_of(axis.stride) + tap * value_of(axis.dilation) - axis.pad_begin;
 }
 
 }  // namespace faltung::detail::gpu

@@ -124,8 +124,9 @@ class TileEpilogue {
     const Sums bias = tables_.bias[place.n / kRun];
     FALTUNG_UNROLL for (int e = 0; e < kRun; ++e) sums[e] += bias[e];
     if (spec_.finish.residual.data != nullptr) {
-      FALTUNG_UNROLL for (int e = 0; e < kRun; ++e) sums[e] +=
-          decode<Sum>(residual.get(e), Shape::kElement);
+      FALTUNG_UNROLL for (int e = 0; e < kRun; ++e) {
+        sums[e] += decode<Sum>(residual.get(e), Shape::kElement);
+      }
     }
     Run run{};
     FALTUNG_UNROLL for (int e = 0; e < kRun; ++e) {
@@ -156,8 +157,9 @@ class TileEpilogue {
     if constexpr (kAdjacent) {
       *reinterpret_cast<Run*>(element) = run;
     } else {
-      FALTUNG_UNROLL for (int e = 0; e < kRun; ++e, element += tensor.channel)* element =
-          run.get(e);
+      FALTUNG_UNROLL for (int e = 0; e < kRun; ++e, element += tensor.channel) {
+        *element = run.get(e);
+      }
     }
   }
 

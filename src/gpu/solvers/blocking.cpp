@@ -59,11 +59,6 @@ Index tiles_of(const Lattice& lattice) {
   return static_cast<Index>(lattice.output_classes.value * lattice.tiles.value);
 }
 
-// The size of the fewest equal parts of `total` that have at most `most`.
-Index even_part(Index total, Index most) {
-  return ceil_div(total, ceil_div(total, std::max<Index>(most, 1)));
-}
-
 // Calls `visit` with blockings of `planes` planes.
 void for_each_blocking(const Conv& conv, Blocking blocking,
                        FunctionRef<void(const Blocking&)> visit) {
@@ -72,19 +67,19 @@ void for_each_blocking(const Conv& conv, Blocking blocking,
   const bool gradient = conv.pass == Pass::grad_weight;
   const Index seats = kThreads / blocking.planes;
   for (const Index most_strips : {1, 2, 4, 8, 16, 32, 128}) {
-    const Index strips = even_part(ceil_div(columns.outputs, kStrip), most_strips);
+    const Index strips = even_size(ceil_div(columns.outputs, kStrip), most_strips);
     if (2 * strips <= most_strips || (!gradient && strips > seats)) continue;
     for (const Index most_rows : {1, 4, 16, 64}) {
       for (const Index shrink : {1, 2, 4}) {
         const Index tile_rows = (gradient ? 4 * seats : seats) / strips / shrink;
-        blocking.tile = {even_part(rows.outputs, tile_rows), strips * kStrip};
-        blocking.piece = {even_part(rows.taps, most_rows),
-                          kQuad * even_part(ceil_div(columns.taps, kQuad), 64 / kQuad)};
+        blocking.tile = {even_size(rows.outputs, tile_rows), strips * kStrip};
+        blocking.piece = {even_size(rows.taps, most_rows),
+                          kQuad * even_size(ceil_div(columns.taps, kQuad), 64 / kQuad)};
         if (gradient) {
           const Index lines = blocking.tile.rows * ceil_div(blocking.tile.columns, kSegment);
           const Index per_share = blocking.piece.rows * ceil_div(blocking.piece.columns, kStrip);
           if (per_share > seats) continue;
-          blocking.shares = even_part(lines, seats / per_share);
+          blocking.shares = even_size(lines, seats / per_share);
         }
         visit(blocking);
       }
@@ -177,7 +172,7 @@ Index Stencil::splits(const Chip& chip) const {
   if (!is_gradient() || tiles() == 0) return 1;
   const Index wanted = std::min(ceil_div(Index{8} * chip.processors, blocks()),
                                 SummingRoutine::most_splits(weights()));
-  return ceil_div(tiles(), ceil_div(tiles(), wanted));
+  return even_size(tiles(), wanted);
 }
 
 double Stencil::cycles(const Chip& chip) const {

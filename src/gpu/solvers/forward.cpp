@@ -40,8 +40,7 @@ class Scheme {
       unit_lines_ = volume(sizes);
       read_.x = {type, unit_lines_ * line, 1, {sizes[1] * sizes[2] * line, sizes[2] * line, line}};
     }
-    const Index most = std::max<Index>(chip.chunk_bytes / unit_bytes(), 1);
-    chunk_ = ceil_div(units_, ceil_div(units_, most));
+    chunk_ = even_size(units_, chip.chunk_bytes / unit_bytes());
   }
 
   Index units() const { return units_; }
@@ -70,12 +69,8 @@ class Scheme {
 
   WeightLayout weights() const {
     const Gemm one = gemm(1);
-    const Index pitch = one.weight_pitch();
     const Index tap = read_.group_in == conv_.group_in ? one.tap_columns() : conv_.group_in;
-    const Index row = tap * conv_.axes[2].kernel;
-    return {variant_->element,
-            conv_.out_channels() * pitch,
-            {conv_.group_out * pitch, pitch, 1, row * conv_.axes[1].kernel, row, tap}};
+    return WeightLayout::by_output(conv_, variant_->element, one.weight_pitch(), tap);
   }
 
   double cycles(const Chip& chip, Index splits) const {
@@ -163,16 +158,13 @@ class Forward final : public PackingRoutine {
   Index splits_;
 };
 
-// As many as fill the GPU, if the tiles alone do not. Strict math plans for one sample and may run
-// on many, whose sums would have no bound.
+// Strict math plans for one sample and may run on many, whose sums would have no bound.
 Index useful_splits(const Conv& conv, const Context& context, const Chip& chip,
                     const Scheme& scheme) {
-  constexpr Index kLeastSteps = 4;  // of a split
   const bool whole = scheme.chunk() == scheme.units();
   if (!whole || context.math == Math::strict || sum_type(conv) != DType::f32) return 1;
   const Gemm gemm = scheme.gemm(scheme.chunk());
-  const Index room = Index{chip.processors} * gemm.variant().resident;
-  return gemm.even_splits(std::min(room / gemm.blocks(), gemm.steps() / kLeastSteps));
+  return gemm.even_splits(gemm.filling_splits(chip));
 }
 
 void add_candidates(const Conv& conv, const Context& context, Staging staging, Offer& offer) {

@@ -14,6 +14,11 @@ namespace {
 constexpr double kMatrixRate = 1300;
 constexpr double kFmaRate = 90;  // half of that in f64 and s32
 
+// To load one chunk on each Path.
+constexpr double kCopyInstructions = 20;
+constexpr double kStridedInstructions = 60;
+constexpr double kGeneralInstructions = 130;
+
 // The narrow type that holds both factors exactly, or that the caller asked for.
 std::optional<DType> narrow_type(const Conv& conv) {
   if (conv.compute) return conv.compute;
@@ -75,13 +80,13 @@ void add_loading(const Conv& conv, const GemmVariant& variant, int width, Work& 
   const double chunks = product(width, kStepBytes / kChunkBytes);
   const double each = chunks / variant.threads;
   switch (path_of(conv, nullptr, variant.element)) {
-    case Path::copy: step.busy += chunks * 20 / kInstructions; break;
+    case Path::copy: step.busy += chunks * kCopyInstructions / kInstructions; break;
     case Path::strided:
-      step.busy += chunks * 60 / kInstructions;
+      step.busy += chunks * kStridedInstructions / kInstructions;
       step.waiting += kLoadLatency;
       break;
     case Path::general:
-      step.busy += chunks * 130 / kInstructions;
+      step.busy += chunks * kGeneralInstructions / kInstructions;
       step.waiting += each * kLoadLatency;
       break;
   }
@@ -125,8 +130,13 @@ Index Gemm::blocks() const {
   return ceil_div(m(), variant_->m) * ceil_div(conv_.group_out, variant_->n) * conv_.groups;
 }
 
+Index Gemm::filling_splits(const Chip& chip) const {
+  constexpr Index kLeastSteps = 4;  // of a split, or filling its pipeline would take most of it
+  return std::min(Index{chip.processors} * variant_->resident / blocks(), steps() / kLeastSteps);
+}
+
 Index Gemm::even_splits(Index wanted) const {
-  return steps() == 0 ? 1 : ceil_div(steps(), ceil_div(steps(), std::max<Index>(wanted, 1)));
+  return steps() == 0 ? 1 : even_size(steps(), wanted);
 }
 
 GemmSpec Gemm::spec(const void* x, const void* y) const {

@@ -30,6 +30,8 @@ class Gemm {
   Index weight_pitch() const { return steps() * variant_->step(); }  // over taps, in elements
   Index blocks() const;
 
+  // As many splits of the sum as fill the GPU, if the tiles alone do not; otherwise 0 or 1.
+  Index filling_splits(const Chip& chip) const;
   // The most splits up to `wanted` of which none is empty.
   Index even_splits(Index wanted) const;
 

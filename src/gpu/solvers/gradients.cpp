@@ -10,15 +10,6 @@
 namespace faltung::detail::gpu {
 namespace {
 
-// Weights as (in, taps, out of a group), each line `pitch` long.
-WeightLayout transposed_weights(const Conv& conv, DType type, Index pitch) {
-  const Index row = pitch * conv.axes[2].kernel;
-  const Index channel = pitch * conv.taps();
-  return {type,
-          conv.in_channels() * channel,
-          {conv.group_in * channel, 1, channel, row * conv.axes[1].kernel, row, pitch}};
-}
-
 // Patches of x times y, summed over the pixels.
 class WeightGradient final : public SummingRoutine {
  public:
@@ -34,19 +25,13 @@ class WeightGradient final : public SummingRoutine {
  private:
   static WeightLayout layout_for(const Gemm& gemm) {
     const Conv& conv = gemm.conv();
-    const Index row = gemm.tap_columns() * conv.axes[2].kernel;
-    return {sum_type(conv),
-            conv.out_channels() * gemm.columns(),
-            {conv.group_out * gemm.columns(), gemm.columns(), 1, row * conv.axes[1].kernel, row,
-             gemm.tap_columns()}};
+    return WeightLayout::by_output(conv, sum_type(conv), gemm.columns(), gemm.tap_columns());
   }
 
   // Enough to fill the GPU. A matrix unit's sums cannot be settled, so they are also kept short.
   static Index splits_for(const Gemm& gemm, const Chip& chip) {
-    constexpr Index kLeastSteps = 4;
     constexpr Index kMostSteps = 64;
-    const Index room = Index{chip.processors} * gemm.variant().resident;
-    Index wanted = std::min(room / gemm.blocks(), gemm.steps() / kLeastSteps);
+    Index wanted = gemm.filling_splits(chip);
     if (gemm.variant().unit != MatrixUnit::none) {
       wanted = std::max(wanted, ceil_div(gemm.steps(), kMostSteps));
     }
@@ -68,8 +53,9 @@ class WeightGradient final : public SummingRoutine {
 class Col2im final : public PackingRoutine {
  public:
   Col2im(const Conv& conv, const Chip& chip, const GemmVariant& variant)
-      : PackingRoutine(conv, transposed_weights(conv, variant.element,
-                                                Gemm(pixels_of_y(conv), variant).weight_pitch())),
+      : PackingRoutine(conv,
+                       WeightLayout::by_input(conv, variant.element,
+                                              Gemm(pixels_of_y(conv), variant).weight_pitch())),
         variant_(&variant),
         channels_(std::min(conv.group_in, channels_that_fit(conv, chip))),
         samples_(std::clamp<Index>(channels_that_fit(conv, chip) / conv.group_in, 1, conv.batch)) {}
@@ -150,7 +136,7 @@ class Col2im final : public PackingRoutine {
 class Gather final : public PackingRoutine {
  public:
   explicit Gather(const Conv& conv)
-      : PackingRoutine(conv, transposed_weights(conv, sum_type(conv), conv.group_out)) {}
+      : PackingRoutine(conv, WeightLayout::by_input(conv, sum_type(conv), conv.group_out)) {}
 
   std::string describe() const override { return "one thread for each element of x"; }
 

@@ -46,13 +46,12 @@ struct Slab {
 };
 
 inline double runs_of(const Planes& planes) {
-  const bool across = planes.hop_rows + planes.hop_columns == 0;
-  return product(across ? ceil_div(planes.count, kRun) : planes.count, planes.first_rows.value,
-                 planes.first_columns.value);
+  return product(planes.runs_go_across() ? ceil_div(planes.count, kRun) : planes.count,
+                 planes.first_rows.value, planes.first_columns.value);
 }
 
 inline double instructions_of(const Planes& planes, const Slab& slab) {
-  if (planes.hop_rows + planes.hop_columns > 0) return runs_of(planes) * kWithinInstructions;
+  if (!planes.runs_go_across()) return runs_of(planes) * kWithinInstructions;
   const bool adjacent = slab.tensor.channel * slab.channel_step == 1;
   return runs_of(planes) * (adjacent ? kAdjacentInstructions : kAcrossInstructions);
 }

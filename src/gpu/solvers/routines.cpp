@@ -51,6 +51,21 @@ void set_activation(const Conv& conv, Finish& finish) {
 
 }  // namespace
 
+WeightLayout WeightLayout::by_output(const Conv& conv, DType type, Index channel, Index tap) {
+  const Index row = tap * conv.axes[2].kernel;
+  return {type,
+          conv.out_channels() * channel,
+          {conv.group_out * channel, channel, 1, row * conv.axes[1].kernel, row, tap}};
+}
+
+WeightLayout WeightLayout::by_input(const Conv& conv, DType type, Index tap) {
+  const Index row = tap * conv.axes[2].kernel;
+  const Index channel = tap * conv.taps();
+  return {type,
+          conv.in_channels() * channel,
+          {conv.group_in * channel, 1, channel, row * conv.axes[1].kernel, row, tap}};
+}
+
 Index PackingRoutine::channels() const {
   return conv_.pass == Pass::forward ? conv_.out_channels() : conv_.in_channels();
 }

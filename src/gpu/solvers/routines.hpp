@@ -22,6 +22,11 @@ struct WeightLayout {
   DType type = DType::f32;
   Index elements = 0;         // with any padding
   std::array<Part, 6> parts;  // group, out, in, and the three axes
+
+  // As (out, taps, in of a group), with these many elements for each output channel and each tap.
+  static WeightLayout by_output(const Conv& conv, DType type, Index channel, Index tap);
+  // As (in, taps, out of a group), with this many elements for each tap.
+  static WeightLayout by_input(const Conv& conv, DType type, Index tap);
 };
 
 // Forward and input gradient. The packing holds the bias and the scales in the type of the sums,

@@ -40,10 +40,12 @@ struct Planes {
   int count = 1;
   int pitch = 0;
   int plane_pitch = 0;
-  int hop_rows = 0;  // both are zero if runs go across the planes
+  int hop_rows = 0;
   int hop_columns = 0;
   Divisor32 first_columns;  // where runs start
   Divisor32 first_rows;
+
+  constexpr bool runs_go_across() const { return hop_rows == 0 && hop_columns == 0; }
 };
 
 struct StencilSpec {
