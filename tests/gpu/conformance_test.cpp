@@ -26,11 +26,26 @@ Kind all_in(Pass pass, DType type) {
   return {pass, type, type, type};
 }
 
+bool has_short_factors(const Problem& problem) {
+  return problem.compute || size_of(problem.x.type) == 2 || size_of(problem.y.type) == 2;
+}
+
+bool is_product(const detail::Solver& solver, const detail::Candidate& candidate) {
+  const Algorithm family = candidate.family.value_or(solver.family);
+  return family != Algorithm::depthwise && family != Algorithm::planar && solver.name != "gather";
+}
+
 class Conformance : public GpuTest {
  protected:
+  // The emulated chips differ in little but their products of 16-bit factors. Where a long test
+  // gives them all the same problems, the rest is left to the first.
+  void skip_repeats() {
+    only_short_products_ = GetParam().emulated && GetParam().name != gpus().front().name;
+  }
+
   // Runs the planner's choice, and every other candidate that is not too slow to emulate.
   void check(const Problem& problem, Data data = Data::small_integers, Math math = Math::fast) {
-    if (HasFailure()) return;
+    if (HasFailure() || (only_short_products_ && !has_short_factors(problem))) return;
     Random random = random_for(problem);
     Handover handover = Handover::draw(random);
     handover.site.misalignment *= 8;  // a GPU wants its elements aligned
@@ -41,6 +56,7 @@ class Conformance : public GpuTest {
     Judge judge(trial, data);
     for (const detail::Bid& bid : detail::survey(problem, options)) {
       for (const detail::Candidate& candidate : bid.offer.candidates) {
+        if (only_short_products_ && !is_product(*bid.solver, candidate)) continue;
         const std::string label = detail::label(*bid.solver, candidate);
         if (GetParam().emulated && candidate.cycles > most_cycles_ && label != chosen) continue;
         const std::string note = detail::concat(
@@ -90,22 +106,28 @@ class Conformance : public GpuTest {
 
   std::set<std::string_view> solvers_;
   double most_cycles_ = kMostEmulatedCycles;
+  bool only_short_products_ = false;
 };
 
 TEST_P(Conformance, RandomProblemsInF32AndF16) {
+  skip_repeats();
   for (const Pass pass : kPasses) {
     for (const DType type : {f32, f16}) check_random(all_in(pass, type), 0.02);
   }
-  EXPECT_EQ(solvers_.size(), detail::gpu_solvers().size());
+  constexpr std::size_t kWithoutProducts = 3;
+  EXPECT_EQ(solvers_.size(),
+            detail::gpu_solvers().size() - (only_short_products_ ? kWithoutProducts : 0));
 }
 
 TEST_P(Conformance, RandomProblemsOfEveryKind) {
+  skip_repeats();
   most_cycles_ /= 4;
   for (const Kind& kind : kinds()) check_random(kind, 0.005);
 }
 
 // Random channel counts are seldom multiples of eight, which the asynchronous copies need.
 TEST_P(Conformance, AlignedLayers) {
+  skip_repeats();
   for (const char* layer :
        {"mb2_ic72oc136_ih9kh3ph1 activation=relu residual",
         "g2mb1_ic32oc48_id3kd2pd1_ih5kh3sh2ph1_iw7kw1", "mb3_ic200oc24_iw50kw1"}) {
@@ -129,6 +151,7 @@ TEST_P(Conformance, AlignedLayers) {
 
 // Taps in several pieces, strides and dilations with a common factor, and many planes.
 TEST_P(Conformance, LargeStencils) {
+  skip_repeats();
   for (const char* layer : {"g3mb1_ic3oc3_ih20kh31ph15", "mb1_ic1oc1_ih70kh67ph1_iw150kw131pw2",
                             "mb1_ic2oc2_iw900kw75sw4dw5pw9", "g40mb2_ic40oc80_ih7kh5ph2",
                             "mb1_ic37oc3_id3kd3pd1_ih9kh3dh1ph2_iw20kw3dw2pw3"}) {
