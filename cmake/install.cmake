@@ -6,6 +6,12 @@ set(package_folder ${CMAKE_INSTALL_LIBDIR}/cmake/faltung)
 
 set_target_properties(faltung_shared PROPERTIES EXPORT_NAME faltung)
 set_target_properties(faltung_static PROPERTIES EXPORT_NAME static)
+# ROCm seldom lies where the loader looks.
+foreach(target faltung_shared faltung_cli)
+  if(FALTUNG_HIP AND TARGET ${target})
+    set_target_properties(${target} PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
+  endif()
+endforeach()
 install(TARGETS faltung_shared faltung_static EXPORT faltung
   INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
 install(DIRECTORY include/faltung TYPE INCLUDE)

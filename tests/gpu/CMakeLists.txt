@@ -30,7 +30,7 @@ target_link_libraries(gpu_hardware_test PRIVATE gpu_suite)
 add_executable(gpu_emulated_test
   emulated_test.cpp emulator/block.cpp emulator/emulator.cpp emulator/instructions.cpp)
 target_link_libraries(gpu_emulated_test PRIVATE gpu_suite gpu_emulated_kernels GTest::gtest_main)
-# One process for each chip, so that they can run side by side.
+# One process for each chip, so that they can run side by side. The first takes longest.
 foreach(chip sm_90 gfx90a gfx1030)
   add_test(NAME gpu_emulated_${chip}
     COMMAND gpu_emulated_test --gtest_brief=1 --gtest_filter=*/${chip})
@@ -40,3 +40,8 @@ add_test(NAME gpu_emulator COMMAND gpu_emulated_test --gtest_brief=1 --gtest_fil
 get_directory_property(tests TESTS)
 set_tests_properties(${tests} PROPERTIES WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
 add_custom_target(gpu_tests DEPENDS gpu_emulated_test gpu_hardware_test)
+# What gpu_install, in tests/install, installs.
+add_dependencies(gpu_tests faltung_shared faltung_static)
+if(TARGET faltung_cli)
+  add_dependencies(gpu_tests faltung_cli)
+endif()

@@ -33,6 +33,10 @@ def option(name):
     return found[1] if found else ""
 
 
+def has(back_end):
+    return option(f"FALTUNG_{back_end}").upper() in {"ON", "TRUE", "YES", "Y", "1"}
+
+
 class Installed(unittest.TestCase):
     @classmethod
     def setUpClass(cls):
@@ -76,6 +80,8 @@ class Installed(unittest.TestCase):
         program = self.folder / "edges"
         for query, link in ([], []), (["--static"], ["-static"]):
             with self.subTest(link=link):
+                if link and has("HIP"):
+                    self.skipTest("HIP's runtime has no static library")
                 package = self.libraries / "pkgconfig/faltung.pc"
                 flags = shlex.split(run("pkg-config", *query, "--cflags", "--libs", package))
                 run("cc", *STRICT_C, *link, ROOT / "examples/edges.c", "-o", program, *flags)
@@ -113,11 +119,11 @@ class Installed(unittest.TestCase):
             "librt",
         }
         self.assertIn("libc", needed)
-        self.assertEqual(needed - runtime, set())
+        self.assertEqual(needed - runtime, {"libamdhip64"} if has("HIP") else set())
 
     def test_the_stripped_library_is_at_most_4_mb(self):
-        if option("CMAKE_BUILD_TYPE") != "Release":
-            self.skipTest("the limit is for a release build")
+        if option("CMAKE_BUILD_TYPE") != "Release" or has("CUDA") or has("HIP"):
+            self.skipTest("the limit is for a release build without GPUs")
         self.assertLessEqual(self.shared.stat().st_size, 4_000_000)
 
 
