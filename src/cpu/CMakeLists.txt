@@ -56,7 +56,7 @@ target_sources(faltung PRIVATE
 )
 # Their plain loops over weights are left to the compiler to vectorise.
 set_source_files_properties(blocks/weights.cpp blocks/words.cpp TARGET_DIRECTORY faltung
-  PROPERTIES COMPILE_OPTIONS -O3)
+  PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O3>)
 
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|amd64|AMD64)$")
   faltung_require(xbyak)
