@@ -12,7 +12,7 @@ namespace {
 
 Values filled(const Problem& problem, double input, double weight) {
   const Dims weights = problem.pass == Pass::grad_weight ? problem.y_shape() : problem.w_shape();
-  return {.input = Elements(element_count(problem.x_shape()), input),
+  return {.input = Elements(element_count(input_shape(problem)), input),
           .weights = Elements(element_count(weights), weight)};
 }
 
@@ -90,6 +90,75 @@ TEST_P(HardValues, OneNanOrInfinitySpoilsOnlyItsWindow) {
     Values values = filled(problem, 1, 1);
     values.input[flat(37, 5, 9)] = value;
     for_each_result(problem, values, [&](const Elements& y) { EXPECT_EQ(not_finite(y), window); });
+  }
+}
+
+// Flushing them is what makes them as quick as other weights.
+TEST_P(HardValues, SubnormalWeightsAreFlushedInFastMode) {
+  if (GetParam().solver->family == Algorithm::reference) GTEST_SKIP() << "it never flushes";
+  for (const Pass pass : {Pass::forward, Pass::grad_input}) {
+    const Problem problem = with_kind(Problem::parse("mb1_ic64oc128_ih14kh1"), {pass});
+    // Each product would be a normal number.
+    for_each_result(problem, filled(problem, 1e10, 1e-42),
+                    [](const Elements& y) { EXPECT_THAT(y, testing::Each(0)); });
+  }
+}
+
+TEST_P(HardValues, IntegerSumsWrap) {
+  constexpr Index kChannels = 70'000;
+  const Problem problem = with_kind(Problem::conv({1, kChannels, 2}, {4, kChannels, 1}),
+                                    {Pass::forward, DType::u8, DType::s8, DType::s32});
+  if (candidates(problem, options_for({})).empty()) return;
+  for_each_result(problem, filled(problem, 255, 127), [](const Elements& y) {
+    EXPECT_THAT(y, testing::Each(255 * 127 * kChannels - (Index{1} << 32)));
+  });
+}
+
+TEST_P(HardValues, LongSumsOfEqualTermsKeepThirteenDigitsInF64) {
+  constexpr double kValue = 0.7;
+  constexpr double kSum = 60'000 * kValue * kValue;
+  for (const char* text :
+       {"mb1_ic60000oc1_iw2kw1", "mb1_ic1oc1_iw60001kw60000",
+        "mb1_ic1oc60000_iw2kw1 pass=grad_input", "mb60000_ic1oc1_iw1kw1 pass=grad_weight"}) {
+    const Problem problem = Problem::parse(std::string(text) + " dtype=f64");
+    if (candidates(problem, options_for({})).empty()) continue;
+    for_each_result(problem, filled(problem, kValue, kValue), [&](const Elements& result) {
+      EXPECT_THAT(result, testing::Each(testing::DoubleNear(kSum, 1e-13 * kSum)));
+    });
+  }
+}
+
+// With fast math, Winograd would drown the neighbours of a huge value in its rounding error.
+TEST_P(HardValues, StrictOutputsDependOnTheirWindowAlone) {
+  const Options options = options_for({}, Math::strict);
+  for (const char* text : {"mb1_ic16oc16_ih12kh3ph1", "g16mb1_ic16oc16_ih12kh7ph3"}) {
+    for (const Pass pass : {Pass::forward, Pass::grad_input}) {
+      const Problem problem = with_kind(Problem::parse(text), {pass});
+      if (candidates(problem, options).empty()) continue;
+      Random random = random_for(problem);
+      Values values = draw_values(random, problem, Data::zero_mean);
+      Trial plain(problem, values);
+      values.input[0] = 1e30;
+      Trial spiked(problem, values);
+      for_each_candidate(problem, options, "a spike", [&](const detail::Candidate& candidate) {
+        const Plan plan = plan_for(problem, options, candidate);
+        const Elements before = plain.run(plan);
+        const Elements after = spiked.run(plan);
+        const Index reach = problem.axes[0].pad_begin;
+        for (Index i = 0; i < std::ssize(after); ++i) {
+          const bool in_group = i / 144 < problem.out_channels / problem.groups;
+          const bool sees_it = in_group && i / 12 % 12 <= reach && i % 12 <= reach;
+          ASSERT_EQ(after[i] != before[i], sees_it) << "element " << i;
+        }
+      });
+    }
+  }
+}
+
+TEST_P(HardValues, StrictGradientsKeepSubnormals) {
+  for (const char* text : {"mb2_ic20oc12_ih7kh3ph1", "g20mb2_ic20oc20_ih7kh3sh2ph1"}) {
+    for (const Pass pass : {Pass::grad_input, Pass::grad_weight})
+      check(with_kind(Problem::parse(text), {pass}), Data::subnormal, Math::strict);
   }
 }
 

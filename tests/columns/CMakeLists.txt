@@ -2,7 +2,6 @@ faltung_require(json)
 
 faltung_add_test(columns_test
   ../cases/hard_cases.cpp
-  ../planner/allocations.cpp
   algebra_test.cpp
   conversion_test.cpp
   convert_test.cpp

@@ -5,7 +5,6 @@
 #include "core/element.hpp"
 #include "core/names.hpp"
 #include "faltung/error.hpp"
-#include "planner/allocations.hpp"
 #include "support/kinds.hpp"
 #include "support/solver_test.hpp"
 #include "support/strides.hpp"
@@ -123,24 +122,6 @@ TEST_P(FastColumns, Col2imHasTheSameBitsForEveryThreadCount) {
 }
 
 FALTUNG_TEST_EVERY_ISA(FastColumns);
-
-TEST(ColumnMemory, LaterCallsAllocateNothing) {
-  std::vector<float> x(16 * 40 * 40);
-  std::vector<float> matrix(9 * x.size());
-  const View image(x.data(), {1, 16, 40, 40});
-  const auto call_all = [&] {
-    for (const ColumnOrder order : kOrders) {
-      const Columns columns{{3, 3}, {.padding = 1}, {order}};
-      im2col(image, matrix, columns);
-      col2im(matrix, image, columns);
-      pack_weights(image, matrix, {order});
-    }
-  };
-  call_all();
-  const long before = detail::allocations();
-  call_all();
-  EXPECT_EQ(detail::allocations(), before);
-}
 
 TEST(ColumnOptions, AnAlgorithmWithoutColumnsIsUnsupported) {
   const std::vector<float> x{1, 2, 3};

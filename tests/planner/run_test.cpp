@@ -1,13 +1,17 @@
 #include <vector>
 
-#include "allocations.hpp"
 #include "core/refusal.hpp"
 #include "probe.hpp"
 #include "runtime/backward_executor.hpp"
 #include "runtime/buffer.hpp"
+#include "support/allocations.hpp"
 
 namespace faltung::detail {
 namespace {
+
+long allocations() {
+  return test::Allocations::so_far().calls;
+}
 
 // x is (2, 2, 8), w is (4, 2, 3) and y is (2, 4, 6).
 class Running : public ::testing::Test {

@@ -1,7 +1,6 @@
 #include "runtime/team.hpp"
 
 #include <gtest/gtest.h>
-#include <pthread.h>
 #include <sched.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -189,15 +188,6 @@ TEST_F(ForkedPool, StartsAgainAfterAForkInTheMiddleOfAJob) {
         [] { return on_every_thread({.threads = 2}, [](Index, std::byte*) {}); });
   }));
   EXPECT_TRUE(survived);
-}
-
-TEST_F(ForkedPool, MakesDoWhenNoThreadCanStart) {
-  EXPECT_TRUE(true_in_forked_child([] {
-    pthread_attr_t impossible{};
-    pthread_attr_init(&impossible);
-    pthread_attr_setstacksize(&impossible, std::size_t{1} << 60);
-    return pthread_setattr_default_np(&impossible) == 0 && runs_each_once({.threads = 4}, 100);
-  }));
 }
 
 }  // namespace

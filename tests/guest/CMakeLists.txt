@@ -1,0 +1,2 @@
+faltung_add_test(guest_test guest_test.cpp)
+target_link_libraries(guest_test PRIVATE faltung_test_support faltung_test_allocations)
