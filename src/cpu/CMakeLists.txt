@@ -58,6 +58,12 @@ target_sources(faltung PRIVATE
 set_source_files_properties(blocks/weights.cpp blocks/words.cpp TARGET_DIRECTORY faltung
   PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O3>)
 
+# Tensors need no alignment, and Highway's unaligned loads and stores take pointers to elements.
+if(CMAKE_CXX_FLAGS MATCHES "-fsanitize=[a-z,]*undefined")
+  set_source_files_properties(simd/simd.cpp TARGET_DIRECTORY faltung
+    PROPERTIES COMPILE_OPTIONS -fno-sanitize=alignment)
+endif()
+
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|amd64|AMD64)$")
   faltung_require(xbyak)
   target_link_libraries(faltung PRIVATE xbyak::xbyak)
