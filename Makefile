@@ -9,13 +9,14 @@ PYTHON = PYTHONPATH=$(CURDIR)/build/python/site $(FALTUNG_PYENV)/bin/python
 GPU_OPTIONS = -DFALTUNG_BUILD_GPU_TESTS=ON -DFALTUNG_HIP=ON \
   -DFALTUNG_CUDA=$(if $(shell command -v nvcc),ON,OFF)
 NEEDS_aarch64 = cross-tools build/aarch64-packages/usr
+TESTS_tsan = guest_test planner_test runtime_test
 
 # $(call compile,PRESET,TARGET[,CMAKE_OPTIONS])
 compile = cmake --preset $1 --log-level=WARNING $3 >/dev/null && \
   cmake --build build/$1 -j $(JOBS) --target $2
 
 .PHONY: build run test test-avx512 test-cross cross-tools compare lint format clean
-.PHONY: python test-python test-packaging test-gpu
+.PHONY: python test-python test-packaging test-gpu test-large
 .NOTPARALLEL:
 
 build:
@@ -27,8 +28,13 @@ run: build
 
 test: $(NEEDS_$(PRESET))
 	@scripts/install-packages build test
-	@$(call compile,$(PRESET),all)
+	@$(call compile,$(PRESET),$(or $(TESTS_$(PRESET)),all))
 	ctest --preset $(PRESET) -j $(JOBS) $(ARGS)
+
+test-large:
+	@scripts/install-packages build test
+	@$(call compile,$(PRESET),large_test)
+	$(BUILD)/tests/large/large_test $(ARGS)
 
 ifeq ($(shell grep -sm1 -ow avx512vl /proc/cpuinfo),avx512vl)
 test-avx512: test
