@@ -55,7 +55,7 @@ Index count_cpus(std::string_view list) {
   return std::max<Index>(count, 1);
 }
 
-std::optional<int> quota_in(const std::string& folder) {
+std::optional<Index> quota_in(const std::string& folder) {
   std::string text = read_file(folder + "/cpu.max");  // version 2: "QUOTA PERIOD" or "max PERIOD"
   if (text.empty()) {
     text = concat(read_file(folder + "/cpu.cfs_quota_us"), " ",
@@ -65,7 +65,33 @@ std::optional<int> quota_in(const std::string& folder) {
   const Index quota = leading_number(words.front());
   const Index period = leading_number(words.back());
   if (quota <= 0 || period <= 0) return std::nullopt;
-  return static_cast<int>(std::min<Index>(ceil_div(quota, period), INT_MAX));
+  return std::min<Index>(ceil_div(quota, period), INT_MAX);
+}
+
+std::optional<Index> memory_limit_in(const std::string& folder) {
+  const Index limit = leading_number(read_file(folder + "/memory.max") +  // version 2: or "max"
+                                     read_file(folder + "/memory.limit_in_bytes"));
+  return limit > 0 ? std::optional(limit) : std::nullopt;
+}
+
+// The least of a controller's limits on this process's cgroup and those above it.
+std::optional<Index> tightest(const std::string& root, std::string_view controller,
+                              std::optional<Index> (*limit_in)(const std::string& folder)) {
+  std::optional<Index> least;
+  const std::string memberships = read_file(root + "/proc/self/cgroup");
+  for (const std::string_view line : split(memberships, '\n')) {
+    const auto fields = split(line, ':');  // number, controllers (none in version 2), path
+    if (fields.size() < 3) continue;
+    if (!fields[1].empty() && std::ranges::count(split(fields[1], ','), controller) == 0) continue;
+    // In a container the path may name folders that are not mounted; its own is then the top one.
+    std::string folder = concat(root, "/sys/fs/cgroup/", fields[1].empty() ? "" : controller);
+    const std::string_view path = line.substr(fields[0].size() + fields[1].size() + 2);
+    for (const std::string_view step : split(path, '/')) {
+      folder += concat("/", step);
+      if (const auto limit = limit_in(folder)) least = std::min(*limit, least.value_or(*limit));
+    }
+  }
+  return least;
 }
 
 std::byte* map(std::size_t bytes, int flags) {
@@ -98,22 +124,12 @@ void read_caches(Target& target, const std::string& root) {
 }
 
 std::optional<int> cpu_quota(const std::string& root) {
-  std::optional<int> tightest;
-  const std::string memberships = read_file(root + "/proc/self/cgroup");
-  for (const std::string_view line : split(memberships, '\n')) {
-    const auto fields = split(line, ':');  // number, controllers (none in version 2), path
-    if (fields.size() < 3) continue;
-    if (!fields[1].empty() && std::ranges::count(split(fields[1], ','), "cpu") == 0) continue;
-    // In a container the path may name folders that are not mounted; its own is then the top one.
-    std::string folder = concat(root, "/sys/fs/cgroup", fields[1].empty() ? "" : "/cpu");
-    const std::string_view path = line.substr(fields[0].size() + fields[1].size() + 2);
-    for (const std::string_view step : split(path, '/')) {
-      folder += concat("/", step);
-      if (const auto quota = quota_in(folder))
-        tightest = std::min(*quota, tightest.value_or(*quota));
-    }
-  }
-  return tightest;
+  return tightest(root, "cpu", quota_in);
+}
+
+Index memory_bytes(const std::string& root) {
+  const Index installed = Index{sysconf(_SC_PHYS_PAGES)} * sysconf(_SC_PAGESIZE);
+  return std::min(installed, tightest(root, "memory", memory_limit_in).value_or(installed));
 }
 
 #ifdef __linux__

@@ -18,6 +18,9 @@ void read_caches(Target& target, const std::string& root = "");
 // The tightest CPU quota of this process's cgroup and those above it, rounded up to whole cores.
 std::optional<int> cpu_quota(const std::string& root = "");
 
+// The machine's memory, or the tightest limit of those cgroups if that is less.
+Index memory_bytes(const std::string& root = "");
+
 // How many CPUs the calling thread or the main thread may run on.
 int allowed_cpus();
 

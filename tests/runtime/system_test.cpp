@@ -79,6 +79,17 @@ TEST_F(FakeRoot, FindsAContainersQuotaInCgroupV1) {
   EXPECT_EQ(os::usable_cores(root_), 1);
 }
 
+TEST_F(FakeRoot, TakesTheTightestMemoryLimitOfEitherVersion) {
+  put("/proc/self/cgroup", "4:memory:/docker/not_mounted\n0::/a/b");
+  put("/sys/fs/cgroup/a/b/memory.max", "max");
+  put("/sys/fs/cgroup/memory/memory.limit_in_bytes", "9223372036854771712");
+  EXPECT_EQ(os::memory_bytes(root_), sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE));
+  put("/sys/fs/cgroup/a/memory.max", "2000000");
+  EXPECT_EQ(os::memory_bytes(root_), 2'000'000);
+  put("/sys/fs/cgroup/memory/memory.limit_in_bytes", "1000000");
+  EXPECT_EQ(os::memory_bytes(root_), 1'000'000);
+}
+
 TEST(Machine, AgreesWithTheCompilersDetection) {
   Isa expected = Isa::portable;
 #ifdef __x86_64__
