@@ -15,6 +15,10 @@ namespace {
 // keep their own code alive.
 constexpr std::size_t kCachedKernels = 512;
 
+// Clang's UBSan reads the bytes before a function that is called through a pointer, so the first
+// kernel must not begin its page. A cache line keeps the alignment.
+constexpr std::size_t kLeadingBytes = 64;
+
 // It is only ever tried, never waited for. A thread that finds it busy generates its own code, and
 // so does the child of a fork that happened while it was held.
 struct Cache {
@@ -45,6 +49,7 @@ std::shared_ptr<const Code> CodeBatch::code_for(const KernelKey& key) {
   CodeBatch& batch = *current_batch;
   const auto found = std::ranges::find(batch.pending_, key, &Pending::key);
   if (found != batch.pending_.end()) return found->code;
+  if (batch.bytes_.empty()) batch.bytes_.resize(kLeadingBytes);
   batch.pending_.push_back({key, batch.bytes_.size(), std::make_shared<Code>()});
 #ifdef FALTUNG_JIT
   std::visit([&](const auto& spec) { generate(spec, key.dialect, batch.bytes_); }, key.spec);
