@@ -1,8 +1,9 @@
 /* The C interface, in C99. Names and meanings are those of the C++ headers beside this one.
  *
  * A struct that begins with `size` may grow in later releases. Set that member to the struct's
- * sizeof, and zero whatever you do not use: zero is the default of every member. A null pointer to
- * geometry, options, extras or a format means all their defaults.
+ * sizeof, and zero whatever you do not use: zero is the default of every member, except in
+ * faltung_problem. A null pointer to geometry, options, extras or a format means all their
+ * defaults. Other structs never change, and enumerators keep their values.
  */
 #ifndef FALTUNG_FALTUNG_H
 #define FALTUNG_FALTUNG_H
@@ -16,11 +17,11 @@ extern "C" {
 
 /* A call that fails leaves its outputs untouched. */
 typedef enum faltung_status {
-  FALTUNG_OK,
-  FALTUNG_INVALID_ARGUMENT, /* the request has no meaning */
-  FALTUNG_UNSUPPORTED,      /* it has one, but this build, device or algorithm cannot serve it */
-  FALTUNG_OUT_OF_MEMORY,
-  FALTUNG_FAILED /* any other fault, such as the system's or a driver's */
+  FALTUNG_OK = 0,
+  FALTUNG_INVALID_ARGUMENT = 1, /* the request has no meaning */
+  FALTUNG_UNSUPPORTED = 2, /* it has one, but this build, device or algorithm cannot serve it */
+  FALTUNG_OUT_OF_MEMORY = 3,
+  FALTUNG_FAILED = 4 /* any other fault, such as the system's or a driver's */
 } faltung_status;
 
 /* Why this thread's latest failed call failed. Valid until its next failure; never null. */
@@ -31,7 +32,15 @@ const char* faltung_version(void);
 
 /* Tensors */
 
-enum { FALTUNG_F32, FALTUNG_F64, FALTUNG_F16, FALTUNG_BF16, FALTUNG_U8, FALTUNG_S8, FALTUNG_S32 };
+enum {
+  FALTUNG_F32 = 0,
+  FALTUNG_F64 = 1,
+  FALTUNG_F16 = 2,
+  FALTUNG_BF16 = 3,
+  FALTUNG_U8 = 4,
+  FALTUNG_S8 = 5,
+  FALTUNG_S32 = 6
+};
 enum { FALTUNG_MAX_DIMS = 6, FALTUNG_MAX_AXES = 3 };
 
 /* A shape, strides, or one value per axis. */
@@ -41,7 +50,8 @@ typedef struct faltung_dims {
 } faltung_dims;
 
 /* Strides count elements; none means dense. A view with one dimension is taken as the memory of the
- * planned tensor, and one with none as absent. Inputs are never written. */
+ * planned tensor, and a zeroed one as absent. Inputs are never written, so a const may be cast
+ * away. */
 typedef struct faltung_view {
   void* data;
   int type;
@@ -51,37 +61,37 @@ typedef struct faltung_view {
 
 /* Problems */
 
-enum { FALTUNG_FORWARD, FALTUNG_GRAD_INPUT, FALTUNG_GRAD_WEIGHT };
-enum { FALTUNG_CHANNELS_FIRST, FALTUNG_CHANNELS_LAST, FALTUNG_BLOCKED4 };
+enum { FALTUNG_FORWARD = 0, FALTUNG_GRAD_INPUT = 1, FALTUNG_GRAD_WEIGHT = 2 };
+enum { FALTUNG_CHANNELS_FIRST = 0, FALTUNG_CHANNELS_LAST = 1, FALTUNG_BLOCKED4 = 2 };
 
 enum {
-  FALTUNG_PAD_ZEROS,
-  FALTUNG_PAD_CONSTANT,
-  FALTUNG_PAD_REFLECT,
-  FALTUNG_PAD_REPLICATE,
-  FALTUNG_PAD_CIRCULAR,
-  FALTUNG_PAD_SYMMETRIC
+  FALTUNG_PAD_ZEROS = 0,
+  FALTUNG_PAD_CONSTANT = 1,
+  FALTUNG_PAD_REFLECT = 2,
+  FALTUNG_PAD_REPLICATE = 3,
+  FALTUNG_PAD_CIRCULAR = 4,
+  FALTUNG_PAD_SYMMETRIC = 5
 };
 
 enum {
-  FALTUNG_RULE_CELLS,
-  FALTUNG_RULE_VALID,
-  FALTUNG_RULE_SAME,
-  FALTUNG_RULE_SAME_LOWER,
-  FALTUNG_RULE_CAUSAL
+  FALTUNG_RULE_CELLS = 0,
+  FALTUNG_RULE_VALID = 1,
+  FALTUNG_RULE_SAME = 2,
+  FALTUNG_RULE_SAME_LOWER = 3,
+  FALTUNG_RULE_CAUSAL = 4
 };
 
 enum {
-  FALTUNG_NO_ACTIVATION,
-  FALTUNG_RELU,
-  FALTUNG_RELU6,
-  FALTUNG_CLAMP,
-  FALTUNG_LEAKY_RELU,
-  FALTUNG_SIGMOID,
-  FALTUNG_TANH,
-  FALTUNG_SILU,
-  FALTUNG_GELU,
-  FALTUNG_HARDSWISH
+  FALTUNG_NO_ACTIVATION = 0,
+  FALTUNG_RELU = 1,
+  FALTUNG_RELU6 = 2,
+  FALTUNG_CLAMP = 3,
+  FALTUNG_LEAKY_RELU = 4,
+  FALTUNG_SIGMOID = 5,
+  FALTUNG_TANH = 6,
+  FALTUNG_SILU = 7,
+  FALTUNG_GELU = 8,
+  FALTUNG_HARDSWISH = 9
 };
 
 /* Each faltung_dims but `output_shape` holds one value for all axes, one for each, or none. */
@@ -138,6 +148,8 @@ typedef struct faltung_problem {
   } quantization;
 } faltung_problem;
 
+/* `input` is in the layout's order. `weights` is (out, in / groups, taps), or (in, out / groups,
+ * taps) when transposed. All types are f32 at first. */
 faltung_status faltung_problem_conv(const faltung_dims* input, const faltung_dims* weights,
                                     const faltung_geometry* geometry, faltung_problem* problem);
 faltung_status faltung_problem_conv_transpose(const faltung_dims* input,
@@ -160,18 +172,23 @@ faltung_status faltung_problem_to_string(const faltung_problem* problem, char* t
 /* Options */
 
 enum {
-  FALTUNG_AUTOMATIC,
-  FALTUNG_DIRECT,
-  FALTUNG_IM2COL,
-  FALTUNG_WINOGRAD,
-  FALTUNG_PLANAR,
-  FALTUNG_DEPTHWISE,
-  FALTUNG_REFERENCE
+  FALTUNG_AUTOMATIC = 0,
+  FALTUNG_DIRECT = 1,
+  FALTUNG_IM2COL = 2,
+  FALTUNG_WINOGRAD = 3,
+  FALTUNG_PLANAR = 4,
+  FALTUNG_DEPTHWISE = 5,
+  FALTUNG_REFERENCE = 6
 };
 
-enum { FALTUNG_MATH_FAST, FALTUNG_MATH_STRICT };
-enum { FALTUNG_ISA_BEST, FALTUNG_ISA_PORTABLE, FALTUNG_ISA_AVX2, FALTUNG_ISA_AVX512 };
-enum { FALTUNG_CPU, FALTUNG_CUDA, FALTUNG_HIP };
+enum { FALTUNG_MATH_FAST = 0, FALTUNG_MATH_STRICT = 1 };
+enum {
+  FALTUNG_ISA_BEST = 0,
+  FALTUNG_ISA_PORTABLE = 1,
+  FALTUNG_ISA_AVX2 = 2,
+  FALTUNG_ISA_AVX512 = 3
+};
+enum { FALTUNG_CPU = 0, FALTUNG_CUDA = 1, FALTUNG_HIP = 2 };
 
 /* A cudaStream_t or hipStream_t; null is the default stream. The CPU ignores it. */
 typedef void* faltung_stream;
@@ -188,7 +205,7 @@ typedef struct faltung_options {
   int algorithm;
   int math;
   int isa;
-  int threads;
+  int threads; /* 0: all the executor's workers, or all cores that the process may use */
   int device;
   int changing_weights; /* pack afresh on each run: the opposite of C++'s constant_weights */
   struct {
@@ -200,7 +217,7 @@ typedef struct faltung_options {
 
 /* Weights */
 
-enum { FALTUNG_OUT_IN_TAPS, FALTUNG_OUT_TAPS_IN };
+enum { FALTUNG_OUT_IN_TAPS = 0, FALTUNG_OUT_TAPS_IN = 1 };
 
 typedef struct faltung_weight_extras {
   size_t size;
@@ -227,15 +244,15 @@ typedef struct faltung_run_extras {
   size_t size;
   faltung_view residual;
   void* workspace;
-  size_t workspace_bytes;
+  size_t workspace_bytes; /* 0: the calling thread keeps a workspace for reuse */
   faltung_stream stream;
 } faltung_run_extras;
 
 typedef struct faltung_plan_info {
   size_t size;
   int algorithm;
-  size_t packed_bytes;
-  size_t workspace_bytes;
+  size_t packed_bytes;    /* for faltung_plan_prepare; 0 with changing_weights */
+  size_t workspace_bytes; /* for each run that may be under way at once */
 } faltung_plan_info;
 
 typedef struct faltung_plan faltung_plan;
@@ -270,13 +287,13 @@ faltung_status faltung_plan_explain(const faltung_plan* plan, char* text, size_t
 /* Columns, for those who bring their own GEMM */
 
 enum {
-  FALTUNG_ORDER_CHANNEL_MAJOR,
-  FALTUNG_ORDER_BATCH_INNER,
-  FALTUNG_ORDER_TAP_MAJOR,
-  FALTUNG_ORDER_BLOCKED4
+  FALTUNG_ORDER_CHANNEL_MAJOR = 0,
+  FALTUNG_ORDER_BATCH_INNER = 1,
+  FALTUNG_ORDER_TAP_MAJOR = 2,
+  FALTUNG_ORDER_BLOCKED4 = 3
 };
 
-enum { FALTUNG_OVERWRITE, FALTUNG_ACCUMULATE };
+enum { FALTUNG_OVERWRITE = 0, FALTUNG_ACCUMULATE = 1 };
 
 typedef struct faltung_matrix_format {
   size_t size;
@@ -289,8 +306,8 @@ typedef struct faltung_columns {
   faltung_dims kernel;
   const faltung_geometry* geometry;
   const faltung_matrix_format* format;
-  int32_t zero_point;
-  int has_positions;
+  int32_t zero_point; /* what zero padding reads as, for integers */
+  int has_positions;  /* take only the range below of each sample's positions */
   int64_t first_position, position_count;
 } faltung_columns;
 

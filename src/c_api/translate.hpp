@@ -1,53 +1,18 @@
 // C's structs to C++'s and back. The library validates the values; only what C alone can get wrong
-// is checked here: null pointers, sizes of structs and counts of arrays.
+// is checked here: null pointers, counts of arrays, and members set without what turns them on.
 #pragma once
 
 #include <algorithm>
-#include <cstring>
 #include <memory>
 #include <span>
 #include <string_view>
 
+#include "c_api/sized.hpp"
 #include "core/require.hpp"
 #include "faltung/faltung.h"
 #include "faltung/faltung.hpp"
 
 namespace faltung::detail::c_api {
-
-template <class T>
-T& present(std::string_view name, T* pointer) {
-  if (pointer == nullptr) reject(name, " is a null pointer; it is required");
-  return *pointer;
-}
-
-// What follows the members that this release knows, in a struct from a later header. No struct has
-// grown yet; when one does, its earlier sizes must be accepted here.
-template <class Struct>
-auto unknown_members(std::string_view name, Struct& given) {
-  constexpr std::size_t kLargest = 4096;  // beyond it, `size` was surely left uninitialised
-  if (given.size < sizeof given || given.size > kLargest) {
-    reject(name, ".size is ", given.size, "; it must be the struct's sizeof, ", sizeof given);
-  }
-  using Byte = std::conditional_t<std::is_const_v<Struct>, const char, char>;
-  return std::span(reinterpret_cast<Byte*>(&given), given.size).subspan(sizeof given);
-}
-
-template <class Struct>
-Struct read(std::string_view name, const Struct* given) {
-  if (given == nullptr) return {};
-  if (!std::ranges::all_of(unknown_members(name, *given), [](char byte) { return byte == 0; })) {
-    throw Unsupported(concat(name, " sets members that Faltung " FALTUNG_VERSION
-                                   " does not know; they need a later release"));
-  }
-  return *given;
-}
-
-template <class Struct>
-void write(std::string_view name, Struct value, Struct* target) {
-  std::ranges::fill(unknown_members(name, present(name, target)), 0);
-  value.size = target->size;
-  *target = value;
-}
 
 inline void write_text(const std::string& whole, char* text, std::size_t capacity,
                        std::size_t* length) {
@@ -75,6 +40,9 @@ inline faltung_dims from_dims(const Dims& dims) {
 
 inline View to_view(std::string_view name, const faltung_view* view) {
   if (view == nullptr) return {};
+  if (view->data != nullptr && view->shape.count == 0) {
+    reject(name, " has data, but its shape has a count of 0; give it a shape, or no data");
+  }
   return {view->data, DType{view->type}, to_dims(name, view->shape), to_dims(name, view->strides)};
 }
 
@@ -137,6 +105,9 @@ inline Problem to_problem(const faltung_problem* given) {
   }
   if (p.compute != 0) problem.compute = DType{p.compute};
   if (p.has_residual != 0) problem.residual = to_dims("residual_strides", p.residual_strides);
+  if (p.has_residual == 0 && p.residual_strides.count != 0) {
+    reject("residual_strides are set, but has_residual is 0; it must be 1");
+  }
   return problem;
 }
 
@@ -228,6 +199,9 @@ inline Columns to_columns(const faltung_columns* given) {
                   .format = to_format(c.format),
                   .zero_point = c.zero_point};
   if (c.has_positions != 0) columns.positions = {c.first_position, c.position_count};
+  if (c.has_positions == 0 && (c.first_position != 0 || c.position_count != 0)) {
+    reject("first_position or position_count is set, but has_positions is 0; it must be 1");
+  }
   return columns;
 }
 
