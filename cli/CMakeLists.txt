@@ -15,6 +15,7 @@ file(CONFIGURE OUTPUT generated/workloads.inc CONTENT "@workloads@" @ONLY)
 
 # What the program shares with the benchmarks.
 add_library(faltung_harness STATIC
+  io/batch.cpp
   io/command_line.cpp
   io/output_file.cpp
   io/npy.cpp

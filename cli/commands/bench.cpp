@@ -145,6 +145,7 @@ int run_bench(const Bench& bench) {
   std::vector<std::vector<Plan>> plans;
   plans.reserve(workloads.size());
   for (const Workload& workload : workloads) {
+    with_context(workload.name, [&] { Network::require_room(workload.layers); });
     plans.push_back(plan_layers(workload, settings.options));
   }
 

@@ -33,12 +33,15 @@ struct Tally {
   Index refused = 0;  // layers
 };
 
+std::array<Layer, 1> once(Layer layer) {
+  layer.repeats = 1;
+  return {std::move(layer)};
+}
+
 // One record for each candidate.
 Records check_layer(const Layer& layer, const Options& options, Progress& progress, Tally& tally) {
   progress.show(layer.name + ": reference");
-  Layer once = layer;
-  once.repeats = 1;
-  const Network network({&once, 1});
+  const Network network(once(layer));
   const Call& call = network.stages()[0].calls[0];
   const Expectation expected(layer.problem, call, Expectation::kEverything, options.threads);
 
@@ -96,6 +99,11 @@ Record check_workload(const Workload& workload, const Options& options, Records&
 int run_check(const Check& check) {
   const Settings& settings = check.settings;
   const std::vector<Workload> workloads = check.selection.load(settings.defaults);
+  for (const Workload& workload : workloads) {
+    for (const Layer& layer : workload.layers) {
+      with_context(layer.name, [&] { Network::require_room(once(layer)); });
+    }
+  }
   const auto has_solver = [&](const Workload& workload) {
     return std::ranges::any_of(workload.layers,
                                [&](const Layer& l) { return !refusal(l, settings.options); });

@@ -136,9 +136,7 @@ int convolve(const RunFlags& flags) {
   if (call.output.type == DType::bf16) {
     inputs.notices.push_back(flags.output + " holds the bf16 values as float32");
   }
-  for (const std::string& notice : inputs.notices) {
-    fmt::print(stderr, "faltung: note: {}\n", printable(notice));
-  }
+  std::ranges::for_each(inputs.notices, note);
   if (is_standard_output(flags.output) || is_standard_output(flags.grad_bias)) return 0;
   if (flags.settings.json) {
     print_json({{"output", flags.output},

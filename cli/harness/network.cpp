@@ -6,6 +6,7 @@
 #include <random>
 
 #include "core/element.hpp"
+#include "core/placement.hpp"
 
 namespace faltung::cli {
 namespace {
@@ -28,13 +29,8 @@ struct Use {
 
   // The offsets that its elements span.
   Range reach() const {
-    if (element_count(shape) == 0) return {};
-    const Dims strides = strides_of({nullptr, storage.type, shape, storage.strides});
-    Range range{0, 1};
-    for (std::size_t i = 0; i < shape.size(); ++i) {
-      (strides[i] < 0 ? range.begin : range.end) += (shape[i] - 1) * strides[i];
-    }
-    return range;
+    const Range bytes = detail::place("a tensor", storage.type, shape, storage.strides).bytes;
+    return {bytes.begin / size_of(storage.type), bytes.end / size_of(storage.type)};
   }
 
   View in(const Tensor& buffer) const {
@@ -113,30 +109,43 @@ Call with_own_weights(Call call, const Layer& layer, Maker& maker) {
   return call;
 }
 
-}  // namespace
+using Key = std::pair<Role, DType>;
 
-Network::Network(std::span<const Layer> layers) {
-  using Key = std::pair<Role, DType>;
+// The elements of each shared buffer.
+std::map<Key, Index> buffer_lengths(std::span<const Layer> layers) {
   std::map<Key, Index> lengths;
-  double bytes = 0;
   for (const Layer& layer : layers) {
     for (const Use& use : activations_of(layer.problem)) {
       Index& length = lengths[{use.role, use.storage.type}];
       length = std::max(length, use.reach().size());
     }
+  }
+  return lengths;
+}
+
+}  // namespace
+
+void Network::require_room(std::span<const Layer> layers) {
+  double bytes = 0;
+  for (const auto& [key, length] : buffer_lengths(layers)) {
+    bytes += static_cast<double>(length * size_of(key.second));
+  }
+  for (const Layer& layer : layers) {
     // The weights are held twice: plain and packed.
     bytes += element_count(layer.problem.w_shape()) *
              static_cast<double>(2 * size_of(layer.problem.w.type) *
                                  std::min(layer.repeats, kMaxRepeats));
   }
-  for (const auto& [key, length] : lengths) {
-    bytes += static_cast<double>(length) * static_cast<double>(size_of(key.second));
-  }
   require_memory(bytes, "the tensors");
+}
 
+Network::Network(std::span<const Layer> layers) {
+  require_room(layers);
   Maker maker(tensors_);
   std::map<Key, Tensor> buffers;
-  for (const auto& [key, length] : lengths) buffers[key] = maker.noise(key.second, {length});
+  for (const auto& [key, length] : buffer_lengths(layers)) {
+    buffers[key] = maker.noise(key.second, {length});
+  }
   for (const Layer& layer : layers) {
     Call shared;
     for (const Use& use : activations_of(layer.problem)) {

@@ -19,6 +19,9 @@ struct Stage {
 // and all share the buffers for activations. The values are the same in every process.
 class Network {
  public:
+  // Throws InvalidArgument, as the constructor does, if the machine cannot hold the tensors.
+  static void require_room(std::span<const Layer> layers);
+
   explicit Network(std::span<const Layer> layers);
 
   const std::vector<Stage>& stages() const { return stages_; }

@@ -31,6 +31,14 @@ void read_types(const std::string& text, Problem& problem) {
   problem.y.type = types[2];
 }
 
+void note_ignored_options(const Workload& workload) {
+  const std::vector<std::string_view> keys(workload.ignored_options.begin(),
+                                           workload.ignored_options.end());
+  if (keys.empty()) return;
+  note(fmt::format("{}: ignoring {}; types and layouts come from the flags", workload.name,
+                   join(keys, ", ")));
+}
+
 }  // namespace
 
 void Settings::declare(Command& command) {
@@ -116,6 +124,7 @@ std::vector<Workload> Selection::load(const Problem& defaults) const {
   if (workloads.empty()) {
     throw InvalidArgument(fmt::format("--filter: no layer's name contains '{}'", filter));
   }
+  std::ranges::for_each(workloads, note_ignored_options);
   return workloads;
 }
 

@@ -101,7 +101,8 @@ void parse_type(std::string_view text, NpyHeader& header) {
   const std::string_view code = text.substr(has_order ? 1 : 0);
   if (std::ranges::count(kNumbers, code) == 0) {
     throw InvalidArgument(fmt::format(
-        "the dtype is '{}'; it must be float16, float32, float64, an integer type or bool", text));
+        "the dtype is {}; it must be float16, float32, float64, an integer type or bool",
+        detail::in_quotes(text)));
   }
   header.kind = code[0];
   header.size = code[1] - '0';

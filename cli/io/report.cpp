@@ -84,4 +84,8 @@ void print_json(const Record& record) {
   fmt::print("{}\n", to_json(record).dump(2, ' ', kAsciiOnly, Json::error_handler_t::replace));
 }
 
+void note(std::string_view text) {
+  fmt::print(stderr, "faltung: note: {}\n", printable(text));
+}
+
 }  // namespace faltung::cli

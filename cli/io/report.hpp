@@ -41,4 +41,7 @@ void print_table(std::span<const Column> columns, const Records& rows);
 
 void print_json(const Record& record);
 
+// A line on standard error about something that is no failure.
+void note(std::string_view text);
+
 }  // namespace faltung::cli

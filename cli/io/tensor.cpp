@@ -1,17 +1,20 @@
 #include "io/tensor.hpp"
 
 #include <fmt/core.h>
-#include <unistd.h>
 
+#include <atomic>
 #include <cstring>
 #include <new>
 
 #include "core/names.hpp"
 #include "faltung/error.hpp"
 #include "faltung/plan.hpp"
+#include "runtime/system.hpp"
 
 namespace faltung::cli {
 namespace {
+
+std::atomic<std::size_t> held_bytes = 0;  // by all tensors
 
 // Moves the last dimension to `place`.
 Dims move_last(const Dims& dims, std::size_t place) {
@@ -33,12 +36,13 @@ double element_count(const Dims& shape) {
 }
 
 void require_memory(double bytes, std::string_view what) {
-  static const auto installed =
-      static_cast<double>(sysconf(_SC_PHYS_PAGES)) * static_cast<double>(sysconf(_SC_PAGESIZE));
-  if (bytes > installed) {
-    throw InvalidArgument(fmt::format("{} would take {:.1f} GB, and this machine has {:.1f} GB",
-                                      what, bytes / 1e9, installed / 1e9));
-  }
+  static const auto usable = static_cast<double>(detail::os::memory_bytes());
+  const auto others = static_cast<double>(held_bytes);
+  if (bytes + others <= usable) return;
+  throw InvalidArgument(fmt::format(
+      "{} would take {:.2f} GB{}, and this machine has {:.2f} GB for the program", what,
+      bytes / 1e9, bytes > usable ? "" : fmt::format(" beside {:.2f} GB of others", others / 1e9),
+      usable / 1e9));
 }
 
 Tensor::Tensor(DType type, const Dims& shape) {
@@ -46,9 +50,13 @@ Tensor::Tensor(DType type, const Dims& shape) {
   require_memory(bytes, "a tensor of shape " + detail::to_string(shape));
   bytes_ = static_cast<std::size_t>(bytes);
   static constexpr std::align_val_t kAligned{kAlignment};
-  memory_.reset(static_cast<std::byte*>(operator new(bytes_, kAligned)),
-                [](std::byte* memory) { operator delete(memory, kAligned); });
-  view_ = View(memory_.get(), type, shape);
+  auto* const data = static_cast<std::byte*>(operator new(bytes_, kAligned));
+  held_bytes += bytes_;
+  memory_.reset(data, [size = bytes_](std::byte* memory) {
+    operator delete(memory, kAligned);
+    held_bytes -= size;
+  });
+  view_ = View(data, type, shape);
 }
 
 Dims strides_of(const ConstView& view) {

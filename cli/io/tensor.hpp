@@ -16,7 +16,7 @@ using detail::Range;
 // In floating point, so that no shape can overflow it.
 double element_count(const Dims& shape);
 
-// Throws InvalidArgument if this machine does not have that much memory.
+// Throws InvalidArgument unless the machine has that much memory beside the tensors that exist.
 void require_memory(double bytes, std::string_view what);
 
 // Uninitialised elements, dense in row-major order. Copies share them.

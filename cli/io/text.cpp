@@ -1,52 +1,46 @@
 #include "io/text.hpp"
 
 #include <fmt/core.h>
+#include <iconv.h>
 
 #include <algorithm>
 #include <bit>
-#include <charconv>
+
+#include "core/require.hpp"
 
 namespace faltung::cli {
 namespace {
 
-void append_utf8(std::string& text, char32_t code) {
-  if (code < 0x80) {
-    text += static_cast<char>(code);
-    return;
-  }
-  const int followers = code < 0x800 ? 1 : code < 0x10000 ? 2 : 3;
-  text += static_cast<char>((0xff80U >> followers) | (code >> (6 * followers)));
-  for (int i = followers - 1; i >= 0; --i) {
-    text += static_cast<char>(0x80U | ((code >> (6 * i)) & 0x3fU));
-  }
+[[noreturn]] void refuse_after(std::string_view text) {
+  detail::reject("line ", 1 + std::ranges::count(text, '\n'),
+                 ": this is not text; save it as UTF-8");
 }
 
-std::string from_utf16(std::string_view bytes, std::endian order) {
-  if (bytes.size() % 2 != 0) throw InvalidArgument("this is not text; save it as UTF-8");
-  const std::size_t high = order == std::endian::big ? 0 : 1;
-  const auto unit = [&](std::size_t at) -> char32_t {
-    return static_cast<unsigned char>(bytes[at + high]) * 256U +
-           static_cast<unsigned char>(bytes[at + 1 - high]);
-  };
-  std::string text;
-  for (std::size_t at = 0; at < bytes.size(); at += 2) {
-    char32_t code = unit(at);
-    if (code >> 10 == 0x36 && at + 2 < bytes.size() && unit(at + 2) >> 10 == 0x37) {
-      at += 2;  // a surrogate pair
-      code = 0x10000 + ((code & 0x3ff) << 10) + (unit(at) & 0x3ff);
-    }
-    append_utf8(text, code);
+std::string from_utf16(std::string_view bytes, const char* encoding) {
+  std::string text(bytes.size() / 2 * 3, '\0');
+  iconv_t converter = iconv_open("UTF-8", encoding);
+  if (reinterpret_cast<std::intptr_t>(converter) == -1) {
+    throw Unsupported("this system cannot read UTF-16; save the file as UTF-8");
   }
+  char* from =
+      const_cast<char*>(bytes.data());  // NOLINT(bugprone-suspicious-stringview-data-usage)
+  char* to = text.data();
+  std::size_t unread = bytes.size();
+  std::size_t room = text.size();
+  iconv(converter, &from, &unread, &to, &room);
+  iconv_close(converter);
+  text.resize(text.size() - room);
+  if (unread > 0) refuse_after(text);
   return text;
 }
 
 std::string to_utf8(std::string_view bytes) {
   // Without a mark, the zero half of a first ASCII letter gives UTF-16 away.
   if (bytes.starts_with("\xfe\xff") || (bytes.size() > 1 && bytes[0] == 0)) {
-    return from_utf16(bytes, std::endian::big);
+    return from_utf16(bytes, "UTF-16BE");
   }
   if (bytes.starts_with("\xff\xfe") || (bytes.size() > 1 && bytes[1] == 0)) {
-    return from_utf16(bytes, std::endian::little);
+    return from_utf16(bytes, "UTF-16LE");
   }
   return std::string(bytes);
 }
@@ -77,19 +71,17 @@ std::size_t printable_length(std::string_view text) {
   const auto byte = [&](std::size_t i) { return static_cast<unsigned char>(text[i]); };
   if (byte(0) < 0x80) return byte(0) >= 0x20 && byte(0) != 0x7f ? 1 : 0;
   const auto length = static_cast<std::size_t>(std::countl_one(byte(0)));
-  if (byte(0) < 0xc2 || byte(0) > 0xf4 || length > text.size()) return 0;
+  if (length < 2 || length > 4 || length > text.size()) return 0;
+  char32_t code = byte(0) & (0x7fU >> length);
   for (std::size_t i = 1; i < length; ++i) {
     if (byte(i) >> 6 != 2) return 0;
+    code = code << 6 | (byte(i) & 0x3fU);
   }
-  const bool c1_control = byte(0) == 0xc2 && byte(1) < 0xa0;
-  return c1_control ? 0 : length;
-}
-
-template <class Number>
-bool read_whole(std::string_view text, Number& value) {
-  text = trim(text);
-  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
-  return error == std::errc{} && end == text.data() + text.size();
+  const auto within = [code](char32_t low, char32_t high) { return low <= code && code <= high; };
+  // Below these lie the C1 controls, and longer spellings of what has a shorter one.
+  const char32_t least = length == 2 ? 0xa0 : length == 3 ? 0x800 : 0x10000;
+  const bool breaks_or_reorders = within(0x2028, 0x202e) || within(0x2066, 0x2069);
+  return within(least, 0x10ffff) && !within(0xd800, 0xdfff) && !breaks_or_reorders ? length : 0;
 }
 
 }  // namespace
@@ -97,12 +89,15 @@ bool read_whole(std::string_view text, Number& value) {
 std::string decode_text(std::string_view bytes) {
   std::string text = to_utf8(bytes);
   if (text.ends_with('\x1a')) text.pop_back();  // the end-of-file mark of DOS
-  if (text.find('\0') != std::string::npos) {
-    throw InvalidArgument("this is not text; save it as UTF-8");
+  text = replace_all(replace_all(without_colours(text), "\r\n", "\n"), "\r", "\n");
+  if (const std::size_t zero = text.find('\0'); zero != std::string::npos) {
+    refuse_after(std::string_view(text).substr(0, zero));
   }
-  text = replace_all(text, "\xef\xbb\xbf", "");  // byte-order marks; joined files have several
-  text = replace_all(text, "\xc2\xa0", " ");     // no-break spaces, from web pages
-  return replace_all(replace_all(without_colours(text), "\r\n", "\n"), "\r", "\n");
+  text = replace_all(text, "\ufeff", "");   // byte-order marks; joined files have several
+  text = replace_all(text, "\u200b", "");   // zero-width spaces, from web pages
+  text = replace_all(text, "\u00a0", " ");  // no-break spaces, likewise
+  for (const char* quote : {"\u201c", "\u201d", "\\\""}) text = replace_all(text, quote, "\"");
+  return text;
 }
 
 std::string printable(std::string_view text) {
@@ -122,24 +117,6 @@ std::string_view trim(std::string_view text) {
   return text.substr(0, text.find_last_not_of(kBlanks) + 1);
 }
 
-std::string lower_case(std::string_view text) {
-  std::string result(text);
-  for (char& c : result) {
-    if (c >= 'A' && c <= 'Z') c = static_cast<char>(c - 'A' + 'a');
-  }
-  return result;
-}
-
-std::vector<std::string_view> split(std::string_view text, char separator) {
-  std::vector<std::string_view> parts;
-  for (auto at = text.find(separator); at != std::string_view::npos; at = text.find(separator)) {
-    parts.push_back(text.substr(0, at));
-    text.remove_prefix(at + 1);
-  }
-  parts.push_back(text);
-  return parts;
-}
-
 std::string join(std::span<const std::string_view> parts, std::string_view separator) {
   std::string text;
   for (std::size_t i = 0; i < parts.size(); ++i)
@@ -147,23 +124,23 @@ std::string join(std::span<const std::string_view> parts, std::string_view separ
   return text;
 }
 
+std::string_view before_unquoted(std::string_view text, std::string_view symbols) {
+  bool quoted = false;
+  for (std::size_t i = 0; i < text.size(); ++i) {
+    if (text[i] == '"') quoted = !quoted;
+    if (!quoted && symbols.find(text[i]) != std::string_view::npos) return text.substr(0, i);
+  }
+  return text;
+}
+
 Index parse_integer(std::string_view text, Index low, Index high) {
-  Index value = 0;
-  if (!read_whole(text, value)) {
-    throw InvalidArgument(fmt::format("'{}' is not a whole number of at most 64 bits", text));
-  }
-  if (value < low)
-    throw InvalidArgument(fmt::format("{} is too small; give {} or more", value, low));
-  if (value > high) {
-    throw InvalidArgument(fmt::format("{} is too large; give {} or less", value, high));
-  }
+  const auto value = detail::parse_number<Index>("the value", trim(text));
+  detail::require_between("the value", value, low, high);
   return value;
 }
 
 double parse_real(std::string_view text) {
-  double value = 0;
-  if (!read_whole(text, value)) throw InvalidArgument(fmt::format("'{}' is not a number", text));
-  return value;
+  return detail::parse_number<double>("the value", trim(text));
 }
 
 }  // namespace faltung::cli

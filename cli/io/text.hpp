@@ -7,22 +7,29 @@
 #include <string_view>
 #include <vector>
 
+#include "core/names.hpp"
+#include "core/number.hpp"
 #include "faltung/error.hpp"
 #include "faltung/view.hpp"
 
 namespace faltung::cli {
 
 // The contents of a text file as UTF-8 with "\n" line ends. Reads UTF-8 and UTF-16, with or without
-// a byte-order mark, and refuses what is not text.
+// a byte-order mark, refuses what is not text, and undoes what terminals, editors and web pages
+// add.
 std::string decode_text(std::string_view bytes);
 
 // Spells out control characters and broken UTF-8 as \xNN.
 std::string printable(std::string_view text);
 
+using detail::lower_case;
+using detail::split;
+
 std::string_view trim(std::string_view text);
-std::string lower_case(std::string_view text);
-std::vector<std::string_view> split(std::string_view text, char separator);
 std::string join(std::span<const std::string_view> parts, std::string_view separator);
+
+// The text before the first of `symbols` that is not between double quotes.
+std::string_view before_unquoted(std::string_view text, std::string_view symbols);
 
 // These throw InvalidArgument unless all of `text` is such a number.
 Index parse_integer(std::string_view text, Index low = std::numeric_limits<Index>::min(),

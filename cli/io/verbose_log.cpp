@@ -1,54 +1,59 @@
 #include "io/verbose_log.hpp"
 
 #include <algorithm>
+#include <optional>
 
 #include "io/text.hpp"
 
 namespace faltung::cli {
 namespace {
 
-// oneDNN describes a deconvolution from its own input, which is the convolution's output.
-std::string swap_input_and_output(std::string descriptor) {
-  for (char& c : descriptor) c = c == 'i' ? 'o' : c == 'o' ? 'i' : c;
-  return descriptor;
+// Several times what oneDNN writes for a convolution.
+constexpr std::size_t kLongestRecord = 1 << 14;
+
+// Where the fields of the first record begin, or npos. oneDNN was once MKL-DNN, then DNNL.
+std::size_t find_record(std::string_view lower) {
+  constexpr std::string_view kMark = "_verbose,";
+  for (auto at = lower.find(kMark); at != std::string_view::npos; at = lower.find(kMark, at + 1)) {
+    const std::string_view before = lower.substr(0, at);
+    if (before.ends_with("dnn") || before.ends_with("dnnl")) return at + kMark.size();
+  }
+  return std::string_view::npos;
+}
+
+// Versions differ in how many fields they print, so fields are known by their values.
+std::optional<Entry> read_record(std::string_view record) {
+  std::vector<std::string_view> fields = split(record.substr(0, kLongestRecord), ',');
+  std::ranges::transform(fields, fields.begin(), trim);
+  const auto has = [&](std::string_view field) { return std::ranges::count(fields, field) > 0; };
+  if (!has("exec") || !(has("convolution") || has("deconvolution"))) return std::nullopt;
+
+  // The time follows the descriptor. Without it, some of the descriptor may be missing too.
+  const auto descriptor = std::ranges::find_if(fields, detail::resembles_descriptor);
+  if (fields.end() - descriptor < 2 || descriptor[1].find_first_of("0123456789") != 0) {
+    throw InvalidArgument("this log line is cut short; it should end in a descriptor and a time");
+  }
+  Entry entry{.text = std::string(*descriptor)};
+  if (has("deconvolution")) entry.described = detail::Described::deconvolution;
+  if (has("backward_data")) entry.direction = Pass::grad_input;
+  if (has("backward_weights")) entry.direction = Pass::grad_weight;
+  return entry;
 }
 
 }  // namespace
 
 bool is_log_line(std::string_view line) {
-  const std::string text = lower_case(trim(line));
-  return !text.starts_with('#') && (text.find("dnn_verbose,") != std::string::npos ||
-                                    text.find("dnnl_verbose,") != std::string::npos);
+  return !trim(line).starts_with('#') && find_record(lower_case(line)) != std::string_view::npos;
 }
 
-std::optional<LoggedConvolution> read_log_line(std::string_view line) {
-  // Versions differ in how many fields they print, so fields are known by their values.
-  const std::string text = lower_case(line);
-  const std::vector<std::string_view> fields = split(text, ',');
-  const auto has = [&](std::string_view field) { return std::ranges::count(fields, field) > 0; };
-  const bool transposed = has("deconvolution");
-  if (!has("exec") || !(has("convolution") || transposed)) return std::nullopt;
-
-  const auto descriptor = std::ranges::find_if(fields, [](std::string_view field) {
-    return (field.starts_with("mb") || field.starts_with('g')) &&
-           field.find("ic") != std::string_view::npos;
-  });
-  // The time follows the descriptor. Without it, some of the descriptor may be missing too.
-  if (fields.end() - descriptor < 2) {
-    throw InvalidArgument("this log line is cut short; it should end in a descriptor and a time");
+void read_log_line(std::string_view line, detail::FunctionRef<void(const Entry&)> visit) {
+  const std::string lower = lower_case(line);
+  std::string_view rest = lower;
+  for (std::size_t begin = find_record(rest); begin != std::string_view::npos;) {
+    rest.remove_prefix(begin);
+    begin = find_record(rest);
+    if (const auto entry = read_record(rest.substr(0, begin))) visit(*entry);
   }
-
-  LoggedConvolution found{.descriptor = std::string(*descriptor)};
-  if (transposed) found.descriptor = swap_input_and_output(found.descriptor);
-  if (has("backward_weights")) {
-    found.pass = Pass::grad_weight;
-  } else if (has("backward_data")) {
-    found.pass = transposed ? Pass::forward : Pass::grad_input;
-  } else if (transposed) {
-    found.pass = Pass::grad_input;
-    found.transposed = true;
-  }
-  return found;
 }
 
 }  // namespace faltung::cli

@@ -5,10 +5,10 @@
 
 #include <algorithm>
 #include <array>
-#include <cctype>
 #include <map>
 
-#include "core/descriptor.hpp"
+#include "core/require.hpp"
+#include "io/batch.hpp"
 #include "io/input_file.hpp"
 #include "io/text.hpp"
 #include "io/verbose_log.hpp"
@@ -26,73 +26,85 @@ constexpr std::array kBuiltins{
 };
 
 // Enough for a log of a million convolutions.
-constexpr std::size_t kMaxFileBytes = std::size_t{256} << 20;
+constexpr Index kMaxFileBytes = Index{256} << 20;
+
+// These bound the memory that a file of that size can claim.
+constexpr std::size_t kMaxLayers = 100'000;
+constexpr std::size_t kMaxLineBytes = 1 << 16;
 
 std::string read_file(const std::string& path) {
+  const auto require_fits = [](Index size) {
+    if (size <= kMaxFileBytes) return;
+    detail::reject("it is larger than ", kMaxFileBytes >> 20, " MiB, the most for a workload");
+  };
   InputFile file(path == "-" ? "/dev/stdin" : path);
+  require_fits(file.bytes_left().value_or(0));
   std::string bytes;
   std::array<char, 1 << 16> block{};
   while (const std::size_t count = file.read(block.data(), block.size())) {
+    require_fits(static_cast<Index>(bytes.size() + count));
     bytes.append(block.data(), count);
-    if (bytes.size() > kMaxFileBytes) {
-      throw InvalidArgument(fmt::format("a workload may take {} MiB at most", kMaxFileBytes >> 20));
-    }
   }
   return bytes;
 }
 
-std::string_view without_comment(std::string_view line) {
-  bool quoted = false;
-  for (std::size_t i = 0; i < line.size(); ++i) {
-    if (line[i] == '"') quoted = !quoted;
-    if (line[i] == '#' && !quoted) return trim(line.substr(0, i));
+Layer to_layer(const Entry& entry, const Problem& defaults) {
+  const bool deconvolution = entry.described == detail::Described::deconvolution;
+  const bool forward = entry.direction == Pass::forward;
+  Problem base = defaults;
+  if (!forward) base.pass = entry.direction;
+  if (deconvolution && entry.direction != Pass::grad_weight) {
+    base.pass = forward ? Pass::grad_input : Pass::forward;
   }
-  return trim(line);
+  auto [problem, name, repeats] = detail::parse_descriptor(entry.text, base, entry.described);
+  if (entry.batch > 0) {
+    problem.batch = entry.batch;
+    problem.validate();
+  }
+  const bool transposed = problem.pass == Pass::grad_input &&
+                          (base.pass != Pass::grad_input || (deconvolution && forward));
+  return {std::move(problem), name.empty() ? entry.text : name, repeats, transposed};
 }
 
-// Whether the line begins with keys and numbers, a channel count among them.
-bool resembles_descriptor(std::string_view line) {
-  const std::string text = lower_case(line);
-  const std::string_view word = std::string_view(text).substr(
-      0, text.find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789_-"));
-  for (std::size_t i = 0; i + 2 < word.size(); ++i) {
-    const bool key = (word.substr(i, 2) == "ic" || word.substr(i, 2) == "oc") &&
-                     (i == 0 || std::isalpha(word[i - 1]) == 0);
-    if (key && std::isdigit(word[i + 2]) != 0) return true;
+// Gives out a text's lines one by one.
+class Lines {
+ public:
+  explicit Lines(std::string_view text) : rest_(text) {}
+
+  bool done() const { return rest_.empty(); }
+  Index number() const { return number_; }  // of the next line
+
+  std::string_view next() {
+    const std::string_view line = rest_.substr(0, rest_.find('\n'));
+    rest_.remove_prefix(std::min(line.size() + 1, rest_.size()));
+    ++number_;
+    return line;
+  }
+
+ private:
+  std::string_view rest_;
+  Index number_ = 1;
+};
+
+bool holds_log(std::string_view text) {
+  for (Lines lines(text); !lines.done();) {
+    if (is_log_line(lines.next())) return true;
   }
   return false;
 }
 
-Layer parse_layer(std::string_view text, const Problem& defaults) {
-  detail::Descriptor parsed = detail::parse_descriptor(text, defaults);
-  const bool transposed =
-      parsed.problem.pass == Pass::grad_input && defaults.pass != Pass::grad_input;
-  return {.problem = std::move(parsed.problem),
-          .name = parsed.name.empty() ? std::string(text) : parsed.name,
-          .repeats = parsed.repeats,
-          .transposed = transposed};
-}
-
-// A log lists every execution, so equal lines become the repeats of one layer.
-class LogReader {
- public:
-  void read(std::string_view line, Problem defaults, std::vector<Layer>& layers) {
-    const std::optional<LoggedConvolution> found = read_log_line(line);
-    if (!found) return;
-    defaults.pass = found->pass.value_or(defaults.pass);
-    const auto [place, is_new] = places_.try_emplace(
-        std::tuple(found->descriptor, defaults.pass, found->transposed), layers.size());
-    if (is_new) {
-      layers.push_back(parse_layer(found->descriptor, defaults));
-      layers.back().transposed = found->transposed;
-    } else {
-      ++layers[place->second].repeats;
+// `line` without its comment, and with the lines that a backslash joins to it.
+std::string whole_line(std::string_view line, Lines& lines) {
+  std::string whole;
+  for (;; line = lines.next()) {
+    whole += trim(before_unquoted(line, "#"));
+    if (whole.size() > kMaxLineBytes) {
+      detail::reject("it is longer than ", kMaxLineBytes, " bytes; break it between descriptors");
     }
+    if (!whole.ends_with('\\')) return whole;
+    whole.back() = ' ';
   }
-
- private:
-  std::map<std::tuple<std::string, Pass, bool>, std::size_t> places_;
-};
+}
 
 }  // namespace
 
@@ -103,46 +115,60 @@ std::vector<std::string_view> builtin_workloads() {
   return names;
 }
 
-std::vector<Layer> parse_layers(std::string_view bytes, const Problem& defaults) {
+Workload parse_workload(std::string_view bytes, const Problem& defaults) {
   const std::string text = decode_text(bytes);
-  const std::vector<std::string_view> lines = split(text, '\n');
-  const bool is_log = std::ranges::any_of(lines, is_log_line);
+  const bool is_log = holds_log(text);
   std::vector<Layer> layers;
-  LogReader log;
-  for (std::size_t i = 0; i < lines.size(); ++i) {
-    with_context(fmt::format("line {}", i + 1), [&] {
-      const std::string_view line = without_comment(lines[i]);
-      if (is_log_line(lines[i])) {
-        log.read(lines[i], defaults, layers);
-      } else if (is_log ? resembles_descriptor(line) : !line.empty()) {
-        layers.push_back(parse_layer(line, defaults));
+  const auto add = [&](const Entry& entry) {
+    if (layers.size() == kMaxLayers) {
+      detail::reject("a workload may have ", kMaxLayers, " layers at most; split it here");
+    }
+    layers.push_back(to_layer(entry, defaults));
+  };
+  // A log lists every execution, so equal ones become the repeats of one layer.
+  std::map<Entry, std::size_t> places;
+  const auto count = [&](const Entry& entry) {
+    const auto [place, is_new] = places.try_emplace(entry, layers.size());
+    if (is_new) return add(entry);
+    ++layers[place->second].repeats;
+  };
+
+  BatchReader batch;
+  for (Lines lines(text); !lines.done();) {
+    with_context(fmt::format("line {}", lines.number()), [&] {
+      const std::string_view line = lines.next();
+      if (is_log && is_log_line(line)) {
+        read_log_line(line, count);
+      } else if (!is_log || detail::resembles_descriptor(trim(line))) {
+        std::ranges::for_each(batch.read(whole_line(line, lines)), add);
       }
     });
   }
+  if (layers.empty() && is_log) detail::reject("this log holds no executed convolution");
   if (layers.empty()) {
-    throw InvalidArgument(is_log ? "this log holds no executed convolution"
-                                 : "there is no descriptor here; give one a line, such as "
-                                   "mb1_ic3oc64_ih224kh7sh2ph3");
+    detail::reject("there is no descriptor here; give one a line, such as ", kSampleDescriptor);
   }
-  return layers;
+  return {{}, std::move(layers), {batch.ignored().begin(), batch.ignored().end()}};
 }
 
 Workload load_workload(const std::string& source, const Problem& defaults) {
-  return with_context(source, [&]() -> Workload {
+  return with_context(source, [&] {
     const auto* builtin = std::ranges::find(kBuiltins, lower_case(source), &Builtin::name);
+    Workload workload;
     if (builtin != kBuiltins.end()) {
-      return {std::string(builtin->name), parse_layers(builtin->text, defaults)};
+      workload = parse_workload(builtin->text, defaults);
+      workload.name = builtin->name;
+    } else if (source == "-" || access(source.c_str(), F_OK) == 0) {
+      workload = parse_workload(read_file(source), defaults);
+      workload.name = source;
+    } else if (detail::resembles_descriptor(trim(source))) {
+      workload.layers = {to_layer({.text = std::string(trim(source))}, defaults)};
+      workload.name = workload.layers[0].name;
+    } else {
+      detail::reject("this is no file, no descriptor such as ", kSampleDescriptor, ", and none of ",
+                     join(builtin_workloads(), ", "));
     }
-    if (source == "-" || access(source.c_str(), F_OK) == 0) {
-      return {source, parse_layers(read_file(source), defaults)};
-    }
-    if (resembles_descriptor(trim(source))) {
-      const Layer layer = parse_layer(trim(source), defaults);
-      return {layer.name, {layer}};
-    }
-    throw InvalidArgument(fmt::format(
-        "this is no file, no descriptor such as mb1_ic3oc64_ih224kh7sh2ph3, and none of {}",
-        join(builtin_workloads(), ", ")));
+    return workload;
   });
 }
 

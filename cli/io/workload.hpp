@@ -20,13 +20,14 @@ struct Layer {
 struct Workload {
   std::string name;
   std::vector<Layer> layers;
+  std::vector<std::string> ignored_options = {};  // of benchdnn
 };
 
 std::vector<std::string_view> builtin_workloads();
 
-// The layers in a file's contents: descriptors, one a line, or a oneDNN log. What a line leaves
-// unsaid comes from `defaults`. Errors give the line number.
-std::vector<Layer> parse_layers(std::string_view bytes, const Problem& defaults = {});
+// A file's contents: descriptors with benchdnn's options, or a oneDNN log. What a line leaves
+// unsaid comes from `defaults`. Errors give the line number. The result has no name.
+Workload parse_workload(std::string_view bytes, const Problem& defaults = {});
 
 // `source` is a built-in name, else a file ("-" is standard input), else a descriptor.
 Workload load_workload(const std::string& source, const Problem& defaults = {});

@@ -64,17 +64,22 @@ std::string_view take(std::string_view& text, std::size_t end) {
 // A shell strips the quotes, so a bare name is taken too; it runs to the next blank.
 void take_name(std::string_view& text, Descriptor& descriptor) {
   std::string_view name;
-  if (text.starts_with('"')) {
+  const bool quoted = text.starts_with('"');
+  if (quoted) {
     text.remove_prefix(1);
     name = take(text, text.find('"'));
     if (text.empty()) reject("the name ", in_quotes(name), " lacks its closing quote");
+    name = name.substr(0, name.find_last_not_of(kBlanks) + 1);
     text.remove_prefix(1);
   } else {
     name = take(text, text.find_first_of(kBlanks));
   }
-  const std::size_t star = name.find_last_not_of(kDigits);
-  if (star != std::string_view::npos && name[star] == '*' && star + 1 < name.size()) {
-    descriptor.repeats = parse_number<Index>("the repeat count", name.substr(star + 1));
+  // Whatever follows the digits in a bare name is more likely a stray quote or comma than its end.
+  const std::size_t star = name.rfind('*');
+  const std::string_view count = star == std::string_view::npos ? "" : name.substr(star + 1);
+  if (count.find_first_of(kDigits) == 0 &&
+      (!quoted || count.find_first_not_of(kDigits) == std::string_view::npos)) {
+    descriptor.repeats = parse_number<Index>("the repeat count", count);
     require_between("the repeat count", descriptor.repeats, 1);
     name = name.substr(0, star);
   }
@@ -118,17 +123,29 @@ Index tight_pad_end(const Axis& axis, Index outputs) {
   return read - axis.size - axis.pad_begin;
 }
 
-Axis read_axis(const Numbers& numbers, char letter, std::size_t index) {
+// The first letters of the keys for x and y.
+struct Sides {
+  char x;
+  char y;
+};
+
+Axis read_axis(const Numbers& numbers, Sides sides, char letter, std::size_t index) {
   const auto key = [letter](char kind) { return std::string{kind, letter}; };
+  const Index input = numbers.get(key('i'));
+  const std::optional<Index> size = numbers.find(key(sides.x));
   const std::optional<Index> padding = numbers.find(key('p'));
-  Axis axis{.size = numbers.get(key('i')),
+  Axis axis{.size = size.value_or(1),
             .kernel = numbers.get(key('k')),
             .stride = numbers.find(key('s')).value_or(1),
             .dilation = numbers.find(key('d')).value_or(0) + 1,
             .pad_begin = padding.value_or(0),
             .pad_end = padding.value_or(0)};
   check_axis_limits(axis, index);
-  if (const auto outputs = numbers.find(key('o'))) {
+  if (!size) {  // a deconvolution's output, with the same padding at both ends
+    axis.size += tight_pad_end(axis, input) - axis.pad_end;
+    check_axis_limits(axis, index);
+  }
+  if (const auto outputs = numbers.find(key(sides.y))) {
     if (!padding) axis.pad_begin = tight_pad_end(axis, *outputs) / 2;
     axis.pad_end = tight_pad_end(axis, *outputs);
   } else if (axis.size + 2 * axis.pad_begin >= axis.extent()) {  // else the validator explains
@@ -144,7 +161,8 @@ std::string write_axis(const Axis& axis, std::string_view letter) {
 
 }  // namespace
 
-Descriptor parse_descriptor(std::string_view text, const Problem& defaults) {
+Descriptor parse_descriptor(std::string_view text, const Problem& defaults, Described described) {
+  const Sides sides = described == Described::convolution ? Sides{'i', 'o'} : Sides{'o', 'i'};
   Descriptor descriptor{.problem = defaults, .name = {}};
   const Numbers numbers = take_descriptor(text, descriptor);
   Problem& problem = descriptor.problem;
@@ -152,22 +170,36 @@ Descriptor parse_descriptor(std::string_view text, const Problem& defaults) {
   problem.batch = numbers.find("mb").value_or(2);
   problem.in_channels = numbers.get("ic");
   problem.out_channels = numbers.get("oc");
+  if (described == Described::deconvolution) std::swap(problem.in_channels, problem.out_channels);
   problem.axes.clear();
   const std::string_view letters = axis_letters(numbers);
   for (const char letter : letters) {
-    problem.axes.push_back(read_axis(numbers, letter, problem.axes.size()));
+    problem.axes.push_back(read_axis(numbers, sides, letter, problem.axes.size()));
   }
   read_settings(text, problem);
   problem.validate();
   for (std::size_t i = 0; i < letters.size(); ++i) {
     const Axis& axis = problem.axes[i];
-    const std::string key{'o', letters[i]};
+    const std::string key{sides.y, letters[i]};
     const Index stated = numbers.find(key).value_or(axis.output());
     if (stated != axis.output()) {
       reject(key, " is ", stated, "; with pad_end ", axis.pad_end, " it must be ", axis.output());
     }
   }
   return descriptor;
+}
+
+bool resembles_descriptor(std::string_view text) {
+  constexpr std::size_t kLongest = 512;  // all keys, with 16 digits each
+  const std::string lower = lower_case(text.substr(0, kLongest));
+  std::string_view word = lower;
+  word = word.substr(0, word.find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789_-"));
+  while (!word.empty()) {
+    const std::string_view key = take(word, word.find_first_of("0123456789_-"));
+    if ((key == "ic" || key == "oc") && word.find_first_of(kDigits) == 0) return true;
+    take(word, word.find_first_not_of("0123456789_-"));
+  }
+  return false;
 }
 
 }  // namespace detail

@@ -84,7 +84,7 @@ BAD_FILES = {
     "1e+300": saved(np.full(X.shape, 1e300)),
     "takes 4000000000000 bytes, but only 64": with_shape("(1, 1, 1000000, 1000000)"),
     "truncated": with_shape(f"(1, 4, {2**62}, {2**62})"),
-    "-3 is too small": with_shape("(1, -3, 4, 4)"),
+    "is -3; it must be at least 0": with_shape("(1, -3, 4, 4)"),
     "64 bits": with_shape(f"(1, {2**70})"),
     "lacks 'shape'": with_header("{'descr': '<f4', 'fortran_order': False}"),
     "damaged": with_header("{'descr': '<f4', 'shape': (1, 2"),

@@ -128,7 +128,7 @@ def test_says_what_it_wrote() -> None:
 @pytest.mark.parametrize(
     ("flags", "cause"),
     [
-        ("--stride two", "--stride: 'two' is not a whole number"),
+        ("--stride two", "--stride: the value is 'two'; it must be a whole number"),
         ("--stride 0", "stride"),
         ("--stride 1,1,1", "stride"),
         ("--stride", "--stride"),

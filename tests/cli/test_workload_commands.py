@@ -110,7 +110,6 @@ def test_a_name_in_another_encoding_still_gives_json() -> None:
         ("bench .", "Is a directory"),
         ("bench resnet18 net.txt", "net.txt: line 2"),
         ("bench mb1_ic3oc8_ih9", "lacks kh"),
-        ("bench mb100000_ic64oc64_ih10000kh1", "this machine has"),
         ("bench resnet18 --filter fc", "'fc'"),
         ("bench resnet18 --layout blocked4", "multiple of 4"),
         ("bench resnet18 --seconds nan", "--seconds"),
@@ -123,6 +122,24 @@ def test_a_name_in_another_encoding_still_gives_json() -> None:
 def test_bad_input(words: str, cause: str) -> None:
     Path("net.txt").write_text(f"{LAYER}\nmb1_ic3oc8_ih9kh30\n")
     assert cause in refusal(*words.split())
+
+
+@pytest.mark.parametrize("command", ["bench", "check"])
+def test_too_little_memory_is_found_before_any_work(command: str) -> None:
+    result = call(command, LAYER, "mb100000_ic64oc64_ih10000kh1", status=2)
+    assert result.stdout == ""
+    assert "ih10000kh1: the tensors would take 5120000.00 GB, and this machine has" in result.stderr
+
+
+def test_a_huge_file_is_refused() -> None:
+    with Path("net.txt").open("wb") as file:
+        file.truncate(2**28 + 1)
+    assert "larger than 256 MiB" in call("bench", "net.txt", status=2).stderr
+
+
+def test_ignored_options_get_a_note() -> None:
+    result = call("explain", "-", input=f"--stag=axb --dt=bf16 {LAYER}")
+    assert result.stderr.startswith("faltung: note: -: ignoring --dt, --stag; ")
 
 
 def test_progress_shows_on_a_terminal_only() -> None:

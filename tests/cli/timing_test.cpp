@@ -2,6 +2,9 @@
 
 #include <gtest/gtest.h>
 
+#include "faltung/error.hpp"
+#include "runtime/system.hpp"
+
 namespace faltung::cli {
 namespace {
 
@@ -20,7 +23,7 @@ TEST(Timing, TheMedianIgnoresASlowRun) {
 }
 
 TEST(Network, RepeatsOwnTheirWeightsAndLayersShareActivations) {
-  const Network network(parse_layers("mb1_ic3oc8_ih9kh3_n\"a*2\"\nmb1_ic8oc2_ih20kh1"));
+  const Network network(parse_workload("mb1_ic3oc8_ih9kh3_n\"a*2\"\nmb1_ic8oc2_ih20kh1").layers);
   const std::vector<Call>& repeats = network.stages().at(0).calls;
   const Call& next = network.stages().at(1).calls.at(0);
   ASSERT_EQ(repeats.size(), 2);
@@ -29,6 +32,15 @@ TEST(Network, RepeatsOwnTheirWeightsAndLayersShareActivations) {
   EXPECT_EQ(repeats[0].input.data, next.input.data);
   EXPECT_EQ(repeats[0].output.data, next.output.data);
   EXPECT_NE(next.input.data, next.output.data);
+}
+
+TEST(Tensor, ThoseThatExistCountAgainstTheMemory) {
+  const auto all = static_cast<double>(detail::os::memory_bytes());
+  {
+    const Tensor held(DType::u8, {1000});
+    EXPECT_THROW(require_memory(all - 999, "it"), InvalidArgument);
+  }
+  EXPECT_NO_THROW(require_memory(all, "it"));
 }
 
 }  // namespace

@@ -25,7 +25,7 @@ std::string expand(std::string_view text) {
 
 std::vector<std::string> summary(std::string_view bytes, const Problem& defaults = {}) {
   std::vector<std::string> lines;
-  for (const Layer& layer : parse_layers(bytes, defaults)) {
+  for (const Layer& layer : parse_workload(bytes, defaults).layers) {
     lines.push_back(layer.problem.to_string() + " *" + std::to_string(layer.repeats) +
                     (layer.transposed ? " transposed" : ""));
   }
@@ -34,7 +34,7 @@ std::vector<std::string> summary(std::string_view bytes, const Problem& defaults
 
 std::string refusal(std::string_view bytes) {
   try {
-    parse_layers(bytes);
+    parse_workload(bytes);
   } catch (const InvalidArgument& error) {
     return error.what();
   }
@@ -67,11 +67,55 @@ TEST(Workload, ReadsFilesAsPeopleSaveThem) {
   EXPECT_THAT(summary("MB1_IC3OC8_IH9KH3PH1_N\"x*4\""), ElementsAre(expand("A *4")));
 }
 
+TEST(Workload, KeepsRepeatsWhateverTheQuotes) {
+  for (const std::string_view text : {"A_n\u201cx y*4\u201d", R"(A_n\"x y*4\")", R"('A_n"x y*4"')",
+                                      R"("A_n\"x*4\"")", "A_n\"x*4 \"", "\u200bA_nx*4"}) {
+    EXPECT_THAT(summary(expand(text)), ElementsAre(expand("A *4"))) << text;
+  }
+  for (const std::string_view text : {"A_n'x*4'", "A_nx*4,"}) {
+    EXPECT_THAT(refusal(expand(text)), HasSubstr("line 1: the repeat count is '4"));
+  }
+}
+
+TEST(Workload, FollowsBenchdnnsOptions) {
+  const std::string text =
+      "--dt=bf16 --mb=8 --dir=bwd_d A \\\n  B flip\n--reset -v5 A\n"
+      "--deconv mb1_ic8oc4_iw5kw3sw2pw1\n--conv --dir=bwd_wb\nB\n";
+  EXPECT_THAT(
+      summary(expand(text)),
+      ElementsAre("mb8_ic3oc8_ih9oh9kh3sh1dh0ph1 pass=grad_input *1",
+                  "g8mb8_ic8oc8_iw20ow10kw3sw2dw0pw1 pass=grad_input flip *1", expand("A *1"),
+                  "mb1_ic4oc8_iw9ow5kw3sw2dw0pw1 pass=grad_input *1 transposed",
+                  expand("B pass=grad_weight *1")));
+  EXPECT_THAT(parse_workload(expand(text)).ignored_options, ElementsAre("--dt", "-v5"));
+}
+
+TEST(Workload, ACommandLinesOptionsEndWithIt) {
+  EXPECT_THAT(summary(expand("$ numactl -l ./benchdnn --conv --dir=bwd_w \\\n  'A'\nB\n") +
+                      "0:PASSED (5 ms) __REPRO: --conv " + expand("A_nbenchdnn")),
+              ElementsAre(expand("A pass=grad_weight *1"), expand("B *1"), expand("A *1")));
+}
+
+TEST(Workload, RefusesOptionsThatWouldGiveOtherLayers) {
+  for (const std::string option :
+       {"--batch=shapes", "--match=.*kh3", "--matmul", "--mb=1,2", "--dir=fwd_b,bwd_d", "--mb 2"}) {
+    EXPECT_THAT(refusal(expand("A \\\n\n" + option + " B")),
+                AllOf(HasSubstr("line 3"), HasSubstr(option.substr(0, 4))));
+  }
+}
+
+TEST(Workload, HasLimits) {
+  EXPECT_THAT(refusal(std::string(65537, '_')), HasSubstr("line 1: it is longer than 65536"));
+  std::string text;
+  for (int i = 0; i <= 100'000; ++i) text += "ic1oc1iw1kw1\n";
+  EXPECT_THAT(refusal(text), HasSubstr("line 100001: a workload may have 100000 layers"));
+}
+
 TEST(Workload, ReadsUtf16WithOrWithoutItsMark) {
   const std::u16string text = u"mb1_ic3oc8_ih9kh3ph1_n\"\u00e9\u5c42\U0001f600\"\r\n";
   for (const bool big_endian : {false, true}) {
     for (const std::u16string& saved : {text, u"\ufeff" + text}) {
-      const std::vector<Layer> layers = parse_layers(utf16(saved, big_endian));
+      const std::vector<Layer> layers = parse_workload(utf16(saved, big_endian)).layers;
       ASSERT_EQ(layers.size(), 1);
       EXPECT_EQ(layers[0].problem.to_string(), kFirst);
       EXPECT_EQ(layers[0].name, "\u00e9\u5c42\U0001f600");
@@ -80,13 +124,16 @@ TEST(Workload, ReadsUtf16WithOrWithoutItsMark) {
 }
 
 TEST(Workload, KeepsAHashInsideAName) {
-  EXPECT_EQ(parse_layers(expand("A_n\"conv #1\" # note"))[0].name, "conv #1");
+  EXPECT_EQ(parse_workload(expand("A_n\"conv #1\" # note")).layers[0].name, "conv #1");
 }
 
 TEST(Workload, ErrorsGiveTheLineAndTheCause) {
   EXPECT_THAT(refusal(expand("# c\r\nA\r\n\r\nmb1_ic3_ih9kh3\r\n")),
               AllOf(HasSubstr("line 4"), HasSubstr("lacks oc")));
-  EXPECT_THAT(refusal(expand("A\nmy layers\n")), HasSubstr("line 2"));
+  EXPECT_THAT(refusal(expand("A\nmy layers\n")), HasSubstr("line 2: 'my' is no descriptor"));
+  EXPECT_THAT(refusal(expand("A\n") + utf16(u"\ufeffx", false)),
+              HasSubstr("line 2: this is not text"));
+  EXPECT_THAT(refusal(utf16(u"#\n\xd800x", false)), HasSubstr("line 2: this is not text"));
   EXPECT_THAT(refusal(""), HasSubstr("no descriptor"));
   EXPECT_THAT(refusal("# nothing\n"), HasSubstr("no descriptor"));
   EXPECT_THAT(refusal("\x93NUMPY\x01\0v\0"s), HasSubstr("not text"));
@@ -101,7 +148,9 @@ TEST(Workload, ReadsALogAmidOtherOutput) {
       log_line("convolution", "forward_inference", kFirst) +
       log_line("reorder", "undef", "1x3x9x9") + "[rank 0] # " +
       log_line("convolution", "forward_training", kFirst) +
-      expand("dnnl_verbose,exec,cpu,convolution,jit,forward_training,src_f32,,alg:x,B,0.1\r\n") +
+      expand(
+          "dnnl_verbose,exec,cpu,convolution,generic:any,forward_training,src_f32,,alg:x,B,0."
+          "1\r\n") +
       "accuracy: 0.9";
   EXPECT_THAT(summary(log), ElementsAre(expand("A *2"), expand("B *1")));
 }
@@ -121,6 +170,8 @@ TEST(Workload, DropsNothingFromALogSilently) {
   const std::string line = log_line("convolution", "forward_training", kFirst);
   EXPECT_THAT(refusal(line + line.substr(0, line.find("ph1"))),
               AllOf(HasSubstr("line 2"), HasSubstr("cut short")));
+  EXPECT_THAT(refusal(line.substr(0, line.find("ph1")) + line), HasSubstr("cut short"));
+  EXPECT_THAT(summary(line.substr(0, line.size() - 1) + line), ElementsAre(expand("A *2")));
   EXPECT_THAT(summary(line + expand("B\n")), ElementsAre(expand("A *1"), expand("B *1")));
   EXPECT_THAT(refusal(line + "mb1_ic3oc8_ih9\n"), HasSubstr("line 2"));
   EXPECT_THAT(refusal(log_line("matmul", "undef", "2x2:2x2")),
@@ -128,8 +179,8 @@ TEST(Workload, DropsNothingFromALogSilently) {
 }
 
 TEST(Workload, ALayerIsTransposedOnlyIfItsOwnLineSaysSo) {
-  EXPECT_TRUE(parse_layers(expand("A pass=grad_input"))[0].transposed);
-  EXPECT_FALSE(parse_layers(kFirst, {.pass = Pass::grad_input})[0].transposed);
+  EXPECT_TRUE(parse_workload(expand("A pass=grad_input")).layers[0].transposed);
+  EXPECT_FALSE(parse_workload(kFirst, {.pass = Pass::grad_input}).layers[0].transposed);
 }
 
 TEST(Workload, EveryBuiltinLoads) {
@@ -149,6 +200,9 @@ TEST(Workload, TakesADescriptorWhoseQuotesTheShellRemoved) {
 
 TEST(Printable, SpellsOutWhatATerminalWouldObey) {
   EXPECT_EQ(printable("a\x1b[2J\n\xc2\x9b\xff\u00e9"), "a\\x1b[2J\\x0a\\xc2\\x9b\\xff\u00e9");
+  // An overlong escape, a surrogate, and the override that turns text round.
+  EXPECT_EQ(printable("\xe0\x80\x9b\xed\xa0\x80\xe2\x80" + "\xae"s),
+            R"(\xe0\x80\x9b\xed\xa0\x80\xe2\x80\xae)");
 }
 
 }  // namespace

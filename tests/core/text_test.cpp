@@ -42,6 +42,19 @@ TEST(Text, ReadsNamesAndRepeats) {
   EXPECT_EQ(label(""), "|1");
 }
 
+TEST(Text, ReadsADeconvolutionFromItsOwnInput) {
+  const auto read = [](const char* text) {
+    return parse_descriptor(text, {.pass = Pass::grad_input}, Described::deconvolution).problem;
+  };
+  const auto layer = [](const Geometry& geometry) {
+    return Problem::conv_transpose({2, 8, 5}, {8, 4, 3}, geometry);
+  };
+  EXPECT_EQ(read("ic8oc4iw5kw3sw2pw1"), layer({.stride = 2, .padding = 1}));
+  EXPECT_EQ(read("ic8oc4iw5ow10kw3sw2pw1"),
+            layer({.stride = 2, .padding = 1, .output_padding = 1}));
+  EXPECT_TRUE(refuses("lacks iw", [&] { read("ic8oc4ow9kw3"); }));
+}
+
 TEST(Text, SettingsOverrideDefaults) {
   const Problem defaults = Problem::parse("mb7ic1oc1iw1kw1 flip residual dtype=f16");
   EXPECT_EQ(parse_descriptor("ic2oc2ih4kh3 flip=false residual=none", defaults).problem,
