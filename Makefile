@@ -16,7 +16,7 @@ compile = cmake --preset $1 --log-level=WARNING $3 >/dev/null && \
   cmake --build build/$1 -j $(JOBS) --target $2
 
 .PHONY: build run test test-avx512 test-cross cross-tools compare lint format clean
-.PHONY: python test-python test-packaging test-gpu test-large
+.PHONY: python test-python test-packaging test-gpu test-large fuzz
 .NOTPARALLEL:
 
 build:
@@ -57,6 +57,11 @@ test-gpu:
 	@command -v nvcc >/dev/null || echo "No nvcc on the PATH, so the CUDA back end is skipped" >&2
 	@$(call compile,$(PRESET),gpu_tests,$(GPU_OPTIONS))
 	ctest --preset $(PRESET) -j $(JOBS) -R ^gpu_ $(ARGS)
+
+fuzz:
+	@scripts/install-packages build test fuzz
+	@$(call compile,fuzz,fuzz_test)
+	scripts/fuzz $(ARGS)
 
 cross-tools:
 	@scripts/install-packages cross

@@ -1,0 +1,17 @@
+if(NOT TARGET faltung_harness)
+  return()
+endif()
+
+# The same targets serve libFuzzer, in the fuzz preset, and an ordinary test in every other build.
+if(CMAKE_CXX_FLAGS MATCHES "-fsanitize=fuzzer")
+  add_executable(fuzz_test libfuzzer.cpp ../support/guarded_memory.cpp)
+  target_link_options(fuzz_test PRIVATE -fsanitize=fuzzer)
+else()
+  add_executable(fuzz_test replay.cpp)
+  target_link_libraries(fuzz_test PRIVATE faltung_test_support)
+  target_compile_options(fuzz_test PRIVATE -O0)
+  add_test(NAME fuzz_test COMMAND fuzz_test ${CMAKE_CURRENT_SOURCE_DIR}/corpus)
+endif()
+target_sources(fuzz_test PRIVATE c_api.cpp parsers.cpp)
+target_link_libraries(fuzz_test PRIVATE faltung_c_api faltung_harness)
+target_include_directories(fuzz_test PRIVATE ${PROJECT_SOURCE_DIR}/tests)
