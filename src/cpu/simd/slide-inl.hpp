@@ -18,20 +18,22 @@ HWY_NOINLINE void finish_slide(const SlideCall& call, const SlideSpec& spec, Ind
       hn::StoreU(sum, kTag, y);
       continue;
     }
-    const ConstPointer side = cell_of(call.side, repeat, output, filter);
+    const ConstPointer side =
+        spec.finish.has_side() ? cell_of(call.side, repeat, output, filter) : ConstPointer();
     store_part(y, finished(spec.finish, call.curve, sum, side, spec.store_lanes), spec.store_lanes);
   }
 }
 
 HWY_INLINE Vector load_input(const Sum* x, const SlideSpec& spec,
-                             [[maybe_unused]] const std::int32_t* shuffle) {
+                             [[maybe_unused]] const std::int32_t* shuffles,
+                             [[maybe_unused]] Index first) {
   if (spec.input == SlideSpec::Input::broadcast) return hn::Set(kTag, load_one(x));
   const Vector v = load_part(x, spec.load_lanes);
 #if HWY_TARGET != HWY_SCALAR
   if (spec.shuffles()) {
     const hn::Repartition<std::int32_t, Tag> d;
-    return hn::BitCast(kTag,
-                       hn::TableLookupLanes(hn::BitCast(d, v), hn::SetTableIndices(d, shuffle)));
+    return hn::BitCast(
+        kTag, hn::TableLookupLanes(hn::BitCast(d, v), hn::SetTableIndices(d, shuffles + first)));
   }
 #endif
   return v;
@@ -61,7 +63,7 @@ void slide_filter(const SlideCall& call, const SlideSpec& spec, Index repeat, In
           if (output >= outputs || (chunk.present >> i & 1) == 0) continue;
           const Sum* at = x + i * spec.x_step;
           const Vector input =
-              kPlain ? hn::LoadU(kTag, at) : load_input(at, spec, call.shuffles + line.shuffle);
+              kPlain ? hn::LoadU(kTag, at) : load_input(at, spec, call.shuffles, line.shuffle);
           sums[output] = multiply_add(input, weight, sums[output]);
         }
       }

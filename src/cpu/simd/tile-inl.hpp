@@ -20,8 +20,10 @@ HWY_NOINLINE void finish_tile(const TileCall& call, const TileSpec& spec, Index 
         continue;
       }
       const Index count = spec.columns - column;
-      const bool by_column = spec.finish.has_side() && spec.finish.side != Finish::Side::scale;
-      const ConstPointer side = call.side + row.side + (by_column ? column : 0);
+      ConstPointer side = call.side;
+      if (spec.finish.has_side()) {
+        side += row.side + (spec.finish.side != Finish::Side::scale ? column : 0);
+      }
       store_part(call.c.as<Sum>() + row.c + column,
                  finished(spec.finish, call.curve, sum, side, count), count);
     }
