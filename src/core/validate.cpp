@@ -14,6 +14,9 @@ namespace {
 
 using Kind = Activation::Kind;
 
+// Packings may be thousands of times larger than the taps, and must still fit in kMaxBytes.
+constexpr Index kMaxWeights = Index{1} << 40;
+
 void check_enumerators(const Problem& p) {
   require_enumerator("pass", p.pass);
   require_enumerator("layout", p.layout);
@@ -177,6 +180,12 @@ void check_memory(const Problem& p) {
   if (p.pass == Pass::forward) check_writable("y", tensors.y);
   if (p.pass == Pass::grad_input) check_writable("x", tensors.x);
   if (p.pass == Pass::grad_weight) check_writable("w", tensors.w);
+
+  Magnitude weights = 1;
+  for (const Index size : tensors.w.shape) weights = weights * size;
+  if (weights.value() > kMaxWeights) {
+    reject("w has shape ", to_string(tensors.w.shape), "; it must have at most 2^40 elements");
+  }
 
   // This bounds every product of sizes, such as the elements of the column matrix.
   Magnitude work = Magnitude(std::max<Index>(p.batch, 1)) * p.out_channels;

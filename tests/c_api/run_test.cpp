@@ -85,6 +85,17 @@ TEST(Plans, WeightGradient) {
   }
 }
 
+TEST(Plans, TakeStridesBeyond32Bits) {
+  for (const std::string pass : {"forward", "grad_input", "grad_weight"}) {
+    for (const std::string layer : {"ic18oc31_iw105kw3", "g16ic16oc16_ih6kh3_iw9kw5"}) {
+      for (const std::string layout : {"channels_first", "channels_last"}) {
+        const std::string text = layer + "sw2199023255551pw4 pass=" + pass + " layout=" + layout;
+        EXPECT_NO_THROW(make_plan(text)) << text;
+      }
+    }
+  }
+}
+
 TEST(Plans, DescribeThemselves) {
   const char* const text = "mb1_ic8oc8_ih9kh3";
   const faltung_options options{.size = sizeof options,

@@ -143,6 +143,7 @@ TEST(Validate, NamesEachFaultOfASetting) {
 TEST(Validate, BoundsEveryProductOfSizes) {
   EXPECT_NO_THROW(Problem::parse("mb1ic32oc1_id512kd1_ih512kh1_iw256kw1"));
   EXPECT_TRUE(refuses("2^56 bytes", [] { Problem::parse("mb0ic1oc1_ih4294967296kh1"); }));
+  EXPECT_TRUE(refuses("2^40 elements", [] { Problem::parse("ic1048577oc1048576_iw1kw1"); }));
   EXPECT_TRUE(refuses("2^62 multi", [] { Problem::parse("ic1oc1_ih1000000kh500000"); }));
   EXPECT_TRUE(refuses("with padding, stride and dilation",
                       [] { Problem::parse("ic1oc1_ih2kh1sh1000000000000_iw1000000kw1"); }));

@@ -88,7 +88,9 @@ Cells Cells::dealt(const Axis& axis, const Stretch& outputs, Index taps) {
 }
 
 Cells Cells::compact(const Axis& axis, const Stretch& outputs, Index taps) {
-  const Cells whole = span(axis, outputs, taps);
+  Cells whole = span(axis, outputs, taps);
+  // A lone output never takes its step, which might not fit in a kernel's 32-bit offsets.
+  whole.output_step = std::min(whole.output_step, whole.length);
   return whole.length <= taps * outputs.count ? whole : dealt(axis, outputs, taps);
 }
 
