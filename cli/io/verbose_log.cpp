@@ -35,8 +35,14 @@ std::optional<Entry> read_record(std::string_view record) {
   }
   Entry entry{.text = std::string(*descriptor)};
   if (has("deconvolution")) entry.described = detail::Described::deconvolution;
-  if (has("backward_data")) entry.direction = Pass::grad_input;
-  if (has("backward_weights")) entry.direction = Pass::grad_weight;
+  if (has("backward_data")) {
+    entry.direction = Pass::grad_input;
+  } else if (has("backward_weights")) {
+    entry.direction = Pass::grad_weight;
+  } else if (!has("forward_training") && !has("forward_inference")) {
+    throw InvalidArgument(
+        "this log line names no pass, such as forward_inference or backward_data");
+  }
   return entry;
 }
 

@@ -172,6 +172,7 @@ TEST(Workload, DropsNothingFromALogSilently) {
               AllOf(HasSubstr("line 2"), HasSubstr("cut short")));
   EXPECT_THAT(refusal(line.substr(0, line.find("ph1")) + line), HasSubstr("cut short"));
   EXPECT_THAT(summary(line.substr(0, line.size() - 1) + line), ElementsAre(expand("A *2")));
+  EXPECT_THAT(refusal(log_line("convolution", "backw", kFirst)), HasSubstr("names no pass"));
   EXPECT_THAT(summary(line + expand("B\n")), ElementsAre(expand("A *1"), expand("B *1")));
   EXPECT_THAT(refusal(line + "mb1_ic3oc8_ih9\n"), HasSubstr("line 2"));
   EXPECT_THAT(refusal(log_line("matmul", "undef", "2x2:2x2")),

@@ -54,8 +54,9 @@ std::string saved_on_windows(std::string_view text) {
 
 cli::Tensor read_from_file(std::string_view bytes, DType type) {
   static const int file = memfd_create("npy", 0);
-  expect(ftruncate(file, 0) == 0 && pwrite(file, bytes.data(), bytes.size(), 0) == std::ssize(bytes),
-         "a file in memory can be written");
+  expect(
+      ftruncate(file, 0) == 0 && pwrite(file, bytes.data(), bytes.size(), 0) == std::ssize(bytes),
+      "a file in memory can be written");
   return cli::read_npy(detail::concat("/dev/fd/", file), type).tensor;
 }
 
