@@ -1,4 +1,5 @@
 // Plans, weights and the calls that need neither.
+#include "core/message.hpp"
 #include "handles.hpp"
 
 namespace faltung {
@@ -89,7 +90,8 @@ TEST(Plans, TakeStridesBeyond32Bits) {
   for (const std::string pass : {"forward", "grad_input", "grad_weight"}) {
     for (const std::string layer : {"ic18oc31_iw105kw3", "g16ic16oc16_ih6kh3_iw9kw5"}) {
       for (const std::string layout : {"channels_first", "channels_last"}) {
-        const std::string text = layer + "sw2199023255551pw4 pass=" + pass + " layout=" + layout;
+        const std::string text =
+            detail::concat(layer, "sw2199023255551pw4 pass=", pass, " layout=", layout);
         EXPECT_NO_THROW(make_plan(text)) << text;
       }
     }
