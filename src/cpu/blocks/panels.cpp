@@ -49,9 +49,9 @@ double Panels::term_cycles(double row_count) const {
     const double vectors = static_cast<double>(width(panel)) / lanes_;
     const double tiles = std::ceil(row_count / rows(width(panel)));
     const double height = row_count / tiles;
-    // A last vector that is no more than half full takes a single beat.
+    // A last vector that is no more than half full saves most of a second beat.
     const bool halved = width(panel) - columns(panel).size() >= lanes_ / 2;
-    const double beats = halved ? beats_ - (beats_ - 1) / vectors : beats_;
+    const double beats = halved ? beats_ - 0.75 * (beats_ - 1) / vectors : beats_;
     const double turn = cost::turn(height * vectors, height + vectors, height * vectors, beats);
     return tiles * turn * weight_words(arithmetic_);
   };

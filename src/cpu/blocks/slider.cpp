@@ -4,6 +4,7 @@
 
 #include "core/message.hpp"
 #include "cpu/blocks/cost.hpp"
+#include "cpu/blocks/scratch.hpp"
 
 namespace faltung::detail {
 namespace {
@@ -83,6 +84,13 @@ SlideSpec Slider::spec(const Inlet& inlet, int axis) const {
           .short_taps = static_cast<int>(axis_.kernel % taps_),
           .stride = static_cast<int>(stride_),
           .x_step = inlet.output_pitch(axis) / stride_};
+}
+
+int Slider::prefetch_lines(Index bytes, Index lines) const {
+  // More at once would only queue up behind each other.
+  constexpr Index kMostLines = 32;
+  const Index turns = lines * most_chunks();
+  return static_cast<int>(std::min(kMostLines, ceil_div(outputs_ * bytes, turns * kLineBytes)));
 }
 
 Index Slider::write_chunks(const Inlet& inlet, int axis, const Tile& tile,

@@ -36,6 +36,9 @@ class Slider {
   // The shape, for this axis of `inlet`.
   SlideSpec spec(const Inlet& inlet, int axis) const;
 
+  // With which a tile of this many lines fetches `bytes` for each of its outputs.
+  int prefetch_lines(Index bytes, Index lines) const;
+
   // A tile: up to outputs() outputs, and the taps of one step.
   struct Tile {
     Stretch outputs;

@@ -54,6 +54,15 @@ WidthWalk::WidthWalk(const Conv& conv, const Steps& steps, const Slider& slider,
   chunks_ = scratch.reserve<SlideChunk>(slider.most_chunks());
 }
 
+SlideSpec WidthWalk::spec(Index repeats, Index channels) const {
+  SlideSpec spec = slider_.spec(inlet_, 2);
+  if (!inlet_.gathers() && channels == conv_.x.space[2]) {
+    spec.prefetch_lines = slider_.prefetch_lines(inlet_.output_pitch(2) * size_of(conv_.x.type),
+                                                 repeats * std::ssize(all_lines_));
+  }
+  return spec;
+}
+
 std::span<const SlideLine> WidthWalk::pick_lines(Range slices, Range rows, const Step& step,
                                                  SlideLine* buffer) const {
   const Index channels = step.channels.size();

@@ -32,12 +32,22 @@ class WidthWalk {
     return line_offset({step.taps[0].begin, step.taps[1].begin, step.channels.begin});
   }
 
-  // Gives `call` the lines, chunks and outputs of each tile in turn, and calls visit(sample, slice,
-  // row, column) with its first output, counted within the box.
+  // For a kernel whose `repeats` together read `channels` of each pixel.
+  SlideSpec spec(Index repeats, Index channels) const;
+
+  // Gives `call` the input, lines, chunks and outputs of each tile in turn, and calls visit(sample,
+  // slice, row, column) with its first output, counted within the box. At first its `x` is the
+  // inlet's origin.
   template <class Visit>
   void for_each_tile(const Box& box, const Step& step, std::byte* scratch, SlideCall& call,
                      Visit visit) const {
     const Stretch& columns = box.axes[2];
+    const ConstPlaced x{call.x, inlet_.output_pitches()};
+    // Only the last row of taps meets input that no earlier row has read.
+    const Index x_ahead = inlet_.tap_offset(0, step.taps[0].size() - 1) +
+                          inlet_.tap_offset(1, step.taps[1].size() - 1) +
+                          2 * slider_.outputs() * x.pitches.cell[2];
+    call.y_ahead = slider_.outputs() * call.y.output;
     call.chunks = chunks_.in(scratch);
     std::optional<std::pair<Range, Range>> listed;
     for_each_row(box, [&](Index n, Index d, Index h) {
@@ -54,6 +64,8 @@ class WidthWalk {
         const Slider::Tile tile{
             {columns.at(w), call.outputs, columns.step}, step.taps[2], tap_floats_, skips_padding_};
         call.chunk_count = slider_.write_chunks(inlet_, 2, tile, chunks_.in(scratch));
+        call.x = x.at(n, d, h, w);
+        call.prefetch = (call.x + x_ahead).data;
         visit(n, d, h, w);
       }
     });

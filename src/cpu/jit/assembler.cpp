@@ -87,7 +87,7 @@ void Assembler::broadcast(const Vector& v, const Place& from) {
   word_ == 8 ? vbroadcastsd(whole(v), ptr[from]) : vbroadcastss(v, ptr[from]);
 }
 
-void Assembler::multiply_add(const Vector& sum, const Vector& input, const Vector& weight) {
+void Assembler::multiply_add(const Vector& sum, const Vector& input, const Xbyak::Operand& weight) {
   const auto encoding = wide_ ? Xbyak::EvexEncoding : Xbyak::VexEncoding;
   switch (dialect_.arithmetic) {
     case Arithmetic::f32: return vfmadd231ps(sum, input, weight);

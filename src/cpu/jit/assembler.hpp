@@ -29,6 +29,8 @@ class Assembler : protected Xbyak::CodeGenerator {
   using Label = Xbyak::Label;
   using Place = Xbyak::RegExp;
 
+  static constexpr int kCacheLine = 64;
+
   explicit Assembler(const Dialect& dialect);
 
   static int bytes(DType type) { return static_cast<int>(size_of(type)); }
@@ -58,7 +60,9 @@ class Assembler : protected Xbyak::CodeGenerator {
   // Each 32 bits of `v` become those that `indices` names.
   void permute(const Vector& v, const Vector& indices);
   void broadcast(const Vector& v, const Place& from);  // one word
-  void multiply_add(const Vector& sum, const Vector& input, const Vector& weight);
+  void multiply_add(const Vector& sum, const Vector& input, const Xbyak::Operand& weight);
+  // Whether that can take either factor from a `ptr_b`, which saves an instruction.
+  bool multiplies_broadcasts() const { return wide_ && sum_type() != DType::s32; }
   void add_sums(const Vector& sum, const Xbyak::Operand& more);
   // Widens the bytes at even places, or with `odd` the others, to 16 bits.
   void keep_every_other_byte(const Vector& v, int odd);

@@ -19,6 +19,7 @@ class SlideEmitter : public Assembler {
     imul(chunks_end_, arg(offsetof(SlideCall, chunk_count)), sizeof(SlideChunk));
     add(chunks_end_, arg(offsetof(SlideCall, chunks)));
     xor_(repeat_, repeat_);
+    mov(ahead_, arg(offsetof(SlideCall, prefetch)));
 
     L(repeat);
     for (int i = 0; i < spec.outputs * spec.filters; ++i) zero(vec(i));
@@ -33,6 +34,7 @@ class SlideEmitter : public Assembler {
     inc(repeat_);
     cmp(repeat_, arg(offsetof(SlideCall, repeats)));
     jl(repeat);
+    mov(arg(offsetof(SlideCall, prefetch)), ahead_);
     leave();
   }
 
@@ -106,6 +108,8 @@ class SlideEmitter : public Assembler {
     load_filter(taps);
     mov(line_x_, qword[line_ + offsetof(SlideLine, x)]);
     lea(line_x_, ptr[chunk_x_ + line_x_ * x_bytes()]);
+    for (int i = 0; i < spec_.prefetch_lines; ++i) prefetcht1(ptr[ahead_ + i * kCacheLine]);
+    if (spec_.prefetch_lines > 0) add(ahead_, spec_.prefetch_lines * kCacheLine);
     // Each round takes one input from every window, so that multiply-adds into the same sum lie as
     // far apart as they can. In their natural order they would fill the scheduler.
     for (int round = 0; round < taps; ++round) {
@@ -191,7 +195,9 @@ class SlideEmitter : public Assembler {
     const Walker y{offsetof(SlideCall, y), chunk_x_, chunk_w_, bytes(finish.type)};
     const Walker side{offsetof(SlideCall, side), line_x_, line_w_, bytes(finish.side_type())};
     const Reg64 outputs = present_;
+    const Reg64 ahead = chunk_;
 
+    imul(ahead, arg(offsetof(SlideCall, y_ahead)), y.size);
     begin(start);
     begin(y);
     if (finish.has_side()) begin(side);
@@ -210,6 +216,8 @@ class SlideEmitter : public Assembler {
         add_sums(s, ptr[at_filter(start, f)]);
         if (finish.has_side()) apply_side(finish, s, at_filter(side, f), count);
         store_finished(finish, at_filter(y, f), s, count);
+        if (f > 0) add(line_, ahead);
+        prefetcht1(ptr[y.pointer + (f > 0 ? line_ : ahead)]);
       }
     }
   }
@@ -219,6 +227,7 @@ class SlideEmitter : public Assembler {
   const Reg64 repeat_ = r15;
   const Reg64 lines_end_ = r14;
   const Reg64 chunks_end_ = r13;
+  const Reg64 ahead_ = r12;
   const Reg64 x_ = r8;
   const Reg64 w_ = r9;
   const Reg64 chunk_ = r10;

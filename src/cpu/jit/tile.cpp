@@ -5,8 +5,6 @@
 namespace faltung::detail {
 namespace {
 
-constexpr int kCacheLine = 64;
-
 class TileEmitter : public Assembler {
  public:
   TileEmitter(const TileSpec& spec, const Dialect& dialect)
@@ -191,9 +189,13 @@ class TileEmitter : public Assembler {
         prefetcht1(ptr[b + vectors_ * vector_bytes() + at]);  // for the next panel
       }
       for (int r = 0; r < rows; ++r) {
-        broadcast(used(spare(0), 0), a_[r] + a);
-        if (rounds_ > 1) keep_every_other_byte(spare(0), round);
-        multiply_row(r);
+        if (vectors_ == 1 && multiplies_broadcasts()) {
+          multiply_add(used(sum(r, 0), 0), used(spare(1), 0), ptr_b[a_[r] + a]);
+        } else {
+          broadcast(used(spare(0), 0), a_[r] + a);
+          if (rounds_ > 1) keep_every_other_byte(spare(0), round);
+          multiply_row(r);
+        }
         ends[r + 1] = getSize();
       }
     }

@@ -57,6 +57,10 @@ struct SlideCall {
   SlideGrid<const std::byte> side = {};
   Index finished = 0;  // if 0, `y` takes whole vectors of unfinished sums
   CurveValues curve = {};
+  // Memory that a later call will read. For every line of every chunk, the kernel fetches the
+  // spec's `prefetch_lines` from here and moves the pointer on.
+  const void* prefetch = nullptr;
+  Index y_ahead = 0;  // from each output to one that is fetched for a later call to store
 
   void skip_repeats(Index count) {
     x += count * x_repeat;
@@ -91,6 +95,7 @@ struct SlideSpec {
   bool scalar_weights = false;
   int load_lanes = 0;  // elements that may be read at an input's address
   int store_lanes = 0;
+  int prefetch_lines = 0;  // of the cache
   Finish finish = {};
 
   constexpr bool shuffles() const {

@@ -95,7 +95,9 @@ class Depthwise final : public Routine, DepthwiseScheme {
   }
 
   Kernel<SlideSpec> kernel_for(Index bundle, Index vector) const {
-    SlideSpec spec = slider.spec(inlet_, 2);
+    const Index parts = partition_.shape().parts;
+    SlideSpec spec =
+        walk_.spec(parts * bundles.vectors, std::min(parts * bundles.inputs, conv.in_channels()));
     spec.input = bundles.input;
     spec.x_type = gathers ? backend.sums() : conv.x.type;
     const Index inputs = std::min(bundles.inputs, conv.in_channels() - bundle * bundles.inputs);
@@ -125,7 +127,8 @@ class Depthwise final : public Routine, DepthwiseScheme {
         step.last ? outlet.target(patch, operands, {result_.in(scratch), result_pitches_}) : sums;
     const ConstPlaced side = outlet.side(patch, operands);
 
-    SlideCall call{.x_repeat = gathers ? inlet_.pitches().bundle : bundles.inputs,
+    SlideCall call{.x = x,
+                   .x_repeat = gathers ? inlet_.pitches().bundle : bundles.inputs,
                    .w = weights,
                    .w_repeat = bundles.vectors * vector_floats(),
                    .shuffles = shuffles_.data(),
@@ -135,9 +138,7 @@ class Depthwise final : public Routine, DepthwiseScheme {
                    .finished = step.last ? 1 : 0,
                    .curve = outlet.curve()};
 
-    const Pitches x_pitches = inlet_.output_pitches();
     walk_.for_each_tile(box, step, scratch, call, [&](Index n, Index d, Index h, Index w) {
-      call.x = x + x_pitches.offset(n, d, h, w);
       call.start.data = start.at(n, d, h, w);
       call.y.data = y.at(n, d, h, w);
       call.side.data = side.at(n, d, h, w);
@@ -166,24 +167,24 @@ class Depthwise final : public Routine, DepthwiseScheme {
     }
   }
 
+  Arena scratch_;
   Partition partition_;
   Inlet inlet_;
   Pitches sums_pitches_;
   Pitches result_pitches_;
-  Kernel<SlideSpec> kernel_;
-  Kernel<SlideSpec> last_kernel_;  // for a vector that is not full
-  std::vector<std::int32_t> shuffles_;
-
-  Arena scratch_;
-  Array window_;
-  Array sums_;
-  Array result_;
   WidthWalk walk_{conv,
                   steps,
                   slider,
                   inlet_,
                   {.x = bundles.shuffles() ? 0 : 1, .w = lanes, .shuffle = lanes * halves()},
                   scratch_};
+  Kernel<SlideSpec> kernel_;
+  Kernel<SlideSpec> last_kernel_;  // for a vector that is not full
+  std::vector<std::int32_t> shuffles_;
+
+  Array window_;
+  Array sums_;
+  Array result_;
 
   Arena packed_;
   Array bias_;

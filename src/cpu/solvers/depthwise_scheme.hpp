@@ -54,13 +54,12 @@ struct DepthwiseScheme {
   Bundles bundles{conv, backend};
   Steps steps{conv, kMaxChain, conv.group_in};
   Outlet outlet{backend, conv, Along::channels};
-  Slider slider{
-      backend,
-      {.axis = conv.axes[2],
-       .step_taps = steps.taps()[2],
-       .shuffles = bundles.shuffles(),
-       .input_loads = bundles.input == Bundles::Input::shuffle ? 3.0 : (bundles.shuffles() ? 2 : 1),
-       .most_outputs = most_walked_outputs(conv, steps, gathers)}};
+  Slider slider{backend,
+                {.axis = conv.axes[2],
+                 .step_taps = steps.taps()[2],
+                 .shuffles = bundles.shuffles(),
+                 .input_loads = bundles.shuffles() ? 2.0 : 1.0,
+                 .most_outputs = most_walked_outputs(conv, steps, gathers)}};
   Index3 phases = walked_phases(conv, slider);
   double valid = skips_padding ? valid_share(conv) : 1;
   double crowding = crowding_cycles();

@@ -163,7 +163,7 @@ class FewOutputs final : public Routine, FewOutputsScheme {
   };
 
   Kernel<SlideSpec> make_kernel() const {
-    SlideSpec spec = slider.spec(inlet_, 2);
+    SlideSpec spec = walk_.spec(blocks, steps.channels() * filled);
     spec.x_type = gathers ? backend.sums() : conv.x.type;
     spec.load_lanes = static_cast<int>(filled);
     spec.store_lanes = lanes;
@@ -175,21 +175,20 @@ class FewOutputs final : public Routine, FewOutputsScheme {
                 const Step& step) const {
     const Range inputs = shifted({step.channels.begin * filled, step.channels.end * filled},
                                  work.group * conv.group_in);
-    const ConstPlaced x{
+    const ConstPointer x =
         inlet_.open(backend.simd(), conv, operands.input,
-                    {work.box, inputs, step.taps, !padding_is_zero(conv)}, window_.in(scratch)),
-        inlet_.output_pitches()};
+                    {work.box, inputs, step.taps, !padding_is_zero(conv)}, window_.in(scratch));
     const ConstPlaced bias{bias_.in(operands.packed) + work.group * conv.group_out * lanes, {}};
     const ConstPlaced start = step.first ? bias : ConstPlaced{work.sums.data, work.sums.pitches};
     const Index block = slider.filters() * lanes;
-    SlideCall call{.w = weights_.in(operands.packed) + work.group * blocks * block_floats() +
+    SlideCall call{.x = x,
+                   .w = weights_.in(operands.packed) + work.group * blocks * block_floats() +
                         walk_.weights_of(step),
                    .w_repeat = block_floats(),
                    .repeats = blocks,
                    .start = {{}, block, start.pitches.cell[2], lanes},
                    .y = {{}, block, work.sums.pitches.cell[2], lanes}};
     walk_.for_each_tile(work.box, step, scratch, call, [&](Index n, Index d, Index h, Index w) {
-      call.x = x.at(n, d, h, w);
       call.start.data = start.at(n, d, h, w);
       call.y.data = work.sums.at(n, d, h, w);
       kernel_(call);
@@ -200,9 +199,9 @@ class FewOutputs final : public Routine, FewOutputsScheme {
   Arena packed_;
   Partition partition_;
   Inlet inlet_;
-  Kernel<SlideSpec> kernel_;
   WidthWalk walk_{conv,    steps, slider, inlet_, {.x = filled, .w = slider.filters() * lanes},
                   scratch_};
+  Kernel<SlideSpec> kernel_;
   Array window_;
   Array sums_;
   Array bias_;

@@ -94,6 +94,23 @@ class Planar final : public Routine, PlanarScheme {
   }
 
  private:
+  // Whether each step reads one piece of memory, which the step before can then fetch.
+  bool streams_planes() const {
+    const bool whole_rows = one_row || partition_.shape().outputs[2] >= conv.axes[2].output();
+    return conv.groups > 1 && conv.group_in == 1 && conv.x.space[2] == 1 && whole_rows;
+  }
+
+  // Where the next group's input begins.
+  const void* next_plane(const void* x, const Patch& patch) const {
+    Index3 first{};
+    for (int a = 0; a < kAxes; ++a) {
+      first[a] = std::max<Index>(0, input_of(conv.axes[a], patch.axes[a].first, 0));
+    }
+    const Index group = patch.channels.begin / conv.group_out;
+    return (ConstPointer(x, conv.x.type) + conv.x.offset(patch.samples.begin, group + 1, first))
+        .data;
+  }
+
   // The tensor's channels that some planes hold.
   Range in_cells(Range planes) const { return {planes.begin * depth, planes.end * depth}; }
 
@@ -106,6 +123,12 @@ class Planar final : public Routine, PlanarScheme {
     spec.load_lanes = steps.count() > 1 ? static_cast<int>(vector_cells * depth) : lanes;
     spec.store_lanes = static_cast<int>(stored_cells * depth);
     spec.finish = outlet.finish();
+    if (streams_planes()) {
+      const auto& [d, h, w] = conv.axes;
+      const Index bytes = lanes * d.stride * h.stride * w.stride * size_of(conv.x.type);
+      spec.prefetch_lines =
+          slider.prefetch_lines(bytes, blocks * steps.taps()[0] * steps.taps()[2]);
+    }
     return backend.kernel(spec);
   }
 
@@ -136,11 +159,14 @@ class Planar final : public Routine, PlanarScheme {
     const Placed y = step.last ? outlet.target(patch, operands, sums) : sums;
     const ConstPlaced side = outlet.side(patch, operands);
 
-    SlideCall call{.x_repeat = vector_cells * depth,
-                   .lines = lines_.in(scratch),
-                   .chunks = chunks_.in(scratch),
-                   .finished = step.last ? 1 : 0,
-                   .curve = outlet.curve()};
+    SlideCall call{
+        .x_repeat = vector_cells * depth,
+        .lines = lines_.in(scratch),
+        .chunks = chunks_.in(scratch),
+        .finished = step.last ? 1 : 0,
+        .curve = outlet.curve(),
+        .prefetch = streams_planes() ? next_plane(operands.input, patch) : nullptr,
+        .y_ahead = slider.outputs() * (one_row ? vector_cells * depth : y.pitches.cell[1])};
     const auto& [slices, rows, columns] = patch.axes;
     std::optional<Range> listed;
     for (Index n = 0; n < patch.samples.size(); ++n) {
@@ -189,6 +215,7 @@ class Planar final : public Routine, PlanarScheme {
     last.skip_repeats(call.repeats);
     last.repeats = 1;
     last_kernel_(last);
+    call.prefetch = last.prefetch;
   }
 
   // One output for each vector: first in whole tiles, then in a shorter one, then the ragged end.
@@ -207,6 +234,7 @@ class Planar final : public Routine, PlanarScheme {
       part.side.repeat *= vectors;
       chunk->present = (std::uint64_t{1} << vectors) - 1;
       kernel(part);
+      call.prefetch = part.prefetch;
       call.skip_repeats(tiles * vectors);
     };
     const Index whole = width / vector_cells;
