@@ -38,7 +38,9 @@ RESERVED = {
     "reference/": ("reference", "planner"),
     "xbyak/": ("cpu/jit",),
     "hwy/": ("cpu/simd",),
-    "immintrin.h": ("runtime",),
+    "cuda": ("gpu/vendor",),
+    "hip/": ("gpu/vendor",),
+    **dict.fromkeys(("immintrin.h", "linux/", "sys/", "sched.h", "unistd.h"), ("runtime",)),
 }
 
 
@@ -55,6 +57,8 @@ def fault(file: str, header: str) -> str | None:
     for prefix, owners in RESERVED.items():
         if name.startswith(prefix):
             return None if layer in owners else f"it is only for {' and '.join(owners)}"
+    if layer.startswith("gpu") and name.startswith("cpu/"):
+        return "the back ends do not include each other"
     if layer_of(name):
         above = LAYERS.index(layer_of(name)) > LAYERS.index(layer)
         return f"{layer_of(name)} stands on {layer}" if above else None
@@ -66,7 +70,7 @@ def includes() -> list[tuple[str, str]]:
         (path.relative_to(top).as_posix(), header)
         for top in (ROOT / "include", ROOT / "src")
         for path in sorted(top.rglob("*"))
-        if path.suffix in (".cpp", ".hpp", ".h")
+        if path.suffix in (".cpp", ".hpp", ".h", ".cu")
         for header in re.findall(r'^\s*#\s*include\s*([<"].+?[>"])', path.read_text("utf-8"), re.M)
     ]
 
@@ -91,6 +95,10 @@ class Layering(unittest.TestCase):
             ("cpu/jit/tile.cpp", '"cpu/backend.hpp"'),
             ("cpu/solvers/direct.cpp", '"reference/taps.hpp"'),
             ("cpu/solvers/direct.cpp", "<hwy/highway.h>"),
+            ("cpu/code.cpp", "<sys/mman.h>"),
+            ("cpu/backend.cpp", '"gpu/backend.hpp"'),
+            ("gpu/backend.cpp", '"cpu/backend.hpp"'),
+            ("gpu/solvers/gemm.cpp", "<cuda_runtime.h>"),
             ("cpu/unlisted/file.cpp", "<vector>"),
         ]:
             with self.subTest(file=file, header=header):

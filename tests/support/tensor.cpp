@@ -43,7 +43,7 @@ Dims dense_strides(const Dims& shape) {
 }
 
 void fill(std::span<std::byte> bytes, std::byte value) {
-  std::memset(bytes.data(), static_cast<int>(value), bytes.size());
+  if (!bytes.empty()) std::memset(bytes.data(), static_cast<int>(value), bytes.size());
 }
 
 // Most of the suite's time would go into these two if f32 were not inline.
