@@ -16,7 +16,7 @@ compile = cmake --preset $1 --log-level=WARNING $3 >/dev/null && \
   cmake --build build/$1 -j $(JOBS) --target $2
 
 .PHONY: build run test test-avx512 test-cross cross-tools compare lint format clean
-.PHONY: python test-python test-packaging test-gpu test-large fuzz
+.PHONY: python test-python test-packaging test-gpu test-large campaign fuzz
 .NOTPARALLEL:
 
 build:
@@ -48,6 +48,7 @@ endif
 test-cross: $(NEEDS_aarch64)
 	@scripts/install-packages build test
 	@$(call compile,release,conformance_test)
+	scripts/test-emulated haswell build/release/$(CONFORMANCE) $(ARGS)
 	scripts/test-emulated nehalem build/release/$(CONFORMANCE) $(ARGS)
 	@$(call compile,aarch64,conformance_test)
 	scripts/test-emulated aarch64 build/aarch64/$(CONFORMANCE) $(ARGS)
@@ -57,6 +58,11 @@ test-gpu:
 	@command -v nvcc >/dev/null || echo "No nvcc on the PATH, so the CUDA back end is skipped" >&2
 	@$(call compile,$(PRESET),gpu_tests,$(GPU_OPTIONS))
 	ctest --preset $(PRESET) -j $(JOBS) -R ^gpu_ $(ARGS)
+
+campaign:
+	@scripts/install-packages build test
+	@$(call compile,$(PRESET),conformance_test)
+	scripts/campaign $(BUILD)/$(CONFORMANCE) $(ARGS)
 
 fuzz:
 	@scripts/install-packages build test fuzz

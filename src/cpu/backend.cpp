@@ -7,11 +7,16 @@
 namespace faltung::detail {
 namespace {
 
+// Steps add up in a chain of their own. With more terms the two chains together could miss the
+// promise of 1e-5 in f32.
+constexpr Index kMostF32Terms = Index{1} << 16;
+
 Arithmetic plain_arithmetic(const Conv& conv) {
   if (is_integer(conv.x.type)) return Arithmetic::s32;
   const bool wide =
       conv.x.type == DType::f64 || conv.w_type == DType::f64 || conv.y.type == DType::f64;
-  return wide ? Arithmetic::f64 : Arithmetic::f32;
+  const bool long_sums = conv.pass == Pass::forward && conv.group_in * conv.taps() > kMostF32Terms;
+  return wide || long_sums ? Arithmetic::f64 : Arithmetic::f32;
 }
 
 }  // namespace

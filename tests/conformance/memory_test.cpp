@@ -105,6 +105,8 @@ TEST_P(Memory, WorkspaceIsBoundedAsImagesGrow) {
       check_bound(many);
     }
   }
+  check_bound(Problem::parse("mb1_ic256oc256_ih64kh13ph6 pass=grad_input"));
+  check_bound(Problem::parse("mb1_ic512oc512_ih65kh3dh11ph12 pass=grad_input"));
 }
 
 FALTUNG_TEST_EVERY_SOLVER(Memory);

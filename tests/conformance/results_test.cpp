@@ -3,6 +3,7 @@
 #include <cstdlib>
 
 #include "conformance/samples.hpp"
+#include "core/element.hpp"
 #include "runtime/machine.hpp"
 #include "support/judge.hpp"
 #include "support/random_problem.hpp"
@@ -88,6 +89,19 @@ TEST_P(Results, RaggedAndLongSumsInOtherTypes) {
                            Kind{Pass::forward, u8, s8, s32}, Kind{Pass::forward, s8, s8, s8}}) {
     for (const Problem& problem : problems) {
       for (const Problem& placed : in_every_layout(with_kind(problem, kind))) check(placed);
+    }
+  }
+}
+
+// These are summed in f64 whatever their type.
+TEST_P(Results, LongestSumsOfEveryKind) {
+  for (Problem problem : {Problem::parse("mb1_ic22000oc3_iw5kw3 layout=channels_last"),
+                          Problem::parse("g2mb1_ic2oc2_iw66004kw66000")}) {
+    for (const Kind& kind : kinds()) {
+      if (kind.pass != Pass::forward || detail::is_integer(kind.x)) continue;
+      problem.residual = Dims{};
+      problem.activation = Activation::leaky_relu(0.5);
+      check(with_kind(problem, kind));
     }
   }
 }

@@ -113,6 +113,8 @@ std::vector<Problem> long_sums() {
       "mb1_ic512oc16_iw40kw11pw5",
       "g2mb1_ic1024oc8_ih8kh5ph2",
       "mb1_ic600oc1_ih4kh3ph1_iw70kw3pw1",
+      "mb1_ic7000oc1_ih3kh3_iw20kw3",
+      "mb1_ic1oc1_iw1000009kw1000000",
       "mb1_ic1oc1_ih64kh63_iw130kw63",
       "mb1_ic1oc1_iw16500kw16384",
       "g16mb1_ic16oc16_ih54kh51",

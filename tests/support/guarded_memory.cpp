@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include <cerrno>
+#include <cstdlib>
 #include <system_error>
 
 namespace faltung::test {
@@ -24,8 +25,10 @@ void protect(std::span<std::byte> pages, int access) {
 GuardedMemory::GuardedMemory(std::size_t at_least) {
   const auto page = static_cast<std::size_t>(sysconf(_SC_PAGESIZE));
   const std::size_t size = (at_least + page - 1) / page * page;
-  void* mapping =
-      mmap(nullptr, size + 2 * kGuardBytes, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  // qemu 7.2 reads the whole of a masked load, and faults where a processor would not.
+  static const int guard =
+      std::getenv("FALTUNG_TEST_READABLE_GUARDS") != nullptr ? PROT_READ : PROT_NONE;
+  void* mapping = mmap(nullptr, size + 2 * kGuardBytes, guard, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   if (mapping == MAP_FAILED) throw std::system_error(errno, std::generic_category(), "mmap");
   pages_ = {static_cast<std::byte*>(mapping) + kGuardBytes, size};
   protect(pages_, PROT_READ | PROT_WRITE);

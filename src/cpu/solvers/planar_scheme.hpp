@@ -43,8 +43,10 @@ struct PlanarScheme {
   // hold their channels side by side should be read a cache line at a time.
   Index step_channels() const { return conv.x.channel == 1 ? kLineFloats : 1; }
   Index step_terms() const {
-    constexpr Index kAmpleTerms = 32;  // to hide the loading and storing of the sums
-    const Index channels = std::max(step_channels(), ceil_div(kAmpleTerms, conv.taps()));
+    constexpr Index kAmpleTerms = 32;   // to hide the loading and storing of the sums
+    constexpr Index kAmpleSteps = 128;  // their sum is a chain too
+    const Index channels = std::max({step_channels(), ceil_div(kAmpleTerms, conv.taps()),
+                                     ceil_div(conv.group_in, kAmpleSteps)});
     return std::min(kMaxChain, channels * std::min(conv.taps(), kMaxChain));
   }
 

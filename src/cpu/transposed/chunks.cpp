@@ -4,10 +4,12 @@ namespace faltung::detail {
 
 ChunkedAxis::ChunkedAxis(const Axis& axis, PaddingMode mode, Index count)
     : axis_(axis), mode_(mode), outputs_(axis.output()) {
-  cells_ = reach();
-  end_ = cells_ - axis.pad_begin;
+  // Boxes are as large as chunks, and tiny ones would crawl over what no output reaches.
+  constexpr Index kLeastCells = 16;
+  const Index reached = reach();
+  end_ = reached - axis.pad_begin;
+  cells_ = std::max(reached, std::min(axis.size, kLeastCells));
   if (count == 1) return;
-  const Index reached = cells_;
   halo_ = (axis.extent() - 1) / axis.stride;
   outputs_ = ceil_div(ceil_div(reached, axis.stride), count);
   cells_ = outputs_ * axis.stride;

@@ -6,6 +6,7 @@
 #include "cpu/blocks/weights.hpp"
 #include "cpu/solvers/solvers.hpp"
 #include "cpu/transposed/fold_scheme.hpp"
+#include "cpu/transposed/phases.hpp"
 
 namespace faltung::detail {
 namespace {
@@ -270,6 +271,9 @@ Offer offer_chunked(const Conv& conv, const Context& context, bool columns) {
     return Offer::refuse("there is no padding to fold");
   }
   const FoldScheme scheme(conv, Backend(conv, context), columns);
+  if (columns && !scheme.fits() && has_few_phases(conv)) {
+    return Offer::refuse("the columns of one kernel's reach would take too much workspace");
+  }
   Offer offer = context.plan(scheme.inner());
   for (Candidate& candidate : offer.candidates) {
     const Candidate inner = candidate;

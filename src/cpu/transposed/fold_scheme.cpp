@@ -7,8 +7,6 @@
 namespace faltung::detail {
 namespace {
 
-// For all the buffers of a chunk. Wide halos may force more.
-constexpr double kMostBytes = 4 << 20;
 constexpr Index kMostTasks = 16;  // for each sample
 
 // A bound on how many values col2im and the fold add to one element.
@@ -53,6 +51,10 @@ FoldScheme::FoldScheme(const Conv& problem, const Backend& processor, bool by_co
   }
   const Index fitting = std::max<Index>(1, room / sample_elements());
   samples = ceil_div(conv.batch, ceil_div(conv.batch, fitting));
+}
+
+bool FoldScheme::fits() const {
+  return sample_elements() * backend.sum_bytes() <= 2 * kMostBytes;
 }
 
 double FoldScheme::sample_elements() const {

@@ -9,6 +9,9 @@
 namespace faltung::detail {
 
 struct FoldScheme {
+  // For all the buffers of a chunk. Wide halos may force more.
+  static constexpr double kMostBytes = 4 << 20;
+
   // With `columns`, the smaller problem is a matrix product and col2im makes the chunk of it.
   // Otherwise it is an input gradient with no padding to fold.
   FoldScheme(const Conv& problem, const Backend& processor, bool by_columns);
@@ -33,6 +36,7 @@ struct FoldScheme {
   Pitches result_pitches() const;
   Conv inner() const;
 
+  bool fits() const;  // whether the buffers stay near that bound
   double cycles(double inner_cycles) const;
 
  private:

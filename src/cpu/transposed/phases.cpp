@@ -1,6 +1,8 @@
 // The input gradient, and so transposed convolution, as forward problems. The inputs of one phase
 // of the stride are reached by every so-many-th tap, as if by a dense convolution of y with those
 // taps mirrored. No inserted zero is ever multiplied, and every forward solver applies.
+#include "cpu/transposed/phases.hpp"
+
 #include <numeric>
 #include <vector>
 
@@ -12,9 +14,6 @@
 
 namespace faltung::detail {
 namespace {
-
-// Each phase is planned and run on its own. Longer strides are left to the product and col2im.
-constexpr double kMostPhases = 64;
 
 // The taps that reach input `phase` of `axis`, and every stride-th after it; the last of them
 // first.
@@ -176,8 +175,7 @@ Offer offer_phases(const Conv& conv, const Context& context) {
   if (conv.padding_mode != PaddingMode::constant && !padding_is_zero(conv)) {
     return Offer::refuse("it cannot fold the padding back into the input");
   }
-  const auto [d, h, w] = phase_counts(conv);
-  if (1.0 * d * h * w > kMostPhases) return Offer::refuse("the stride has too many phases");
+  if (!has_few_phases(conv)) return Offer::refuse("the stride has too many phases");
 
   Candidate whole;
   std::vector<Candidate> candidates;
@@ -202,6 +200,12 @@ Offer offer_phases(const Conv& conv, const Context& context) {
 }
 
 }  // namespace
+
+bool has_few_phases(const Conv& conv) {
+  constexpr double kMostPhases = 64;
+  const auto [d, h, w] = phase_counts(conv);
+  return 1.0 * d * h * w <= kMostPhases;
+}
 
 const Solver kPhases{"phases", Algorithm::automatic, offer_phases};
 
