@@ -1,12 +1,27 @@
 faltung_require(gtest)
 
-# One GoogleTest program, which CTest runs whole: a process for each of its many small tests would
-# take longer than they do.
+# faltung_add_test(NAME SOURCE... [SHARDS COUNT])
+# One GoogleTest program, which CTest runs whole, or in shards if it is long: a process for each of
+# its many small tests would take longer than they do.
 function(faltung_add_test name)
-  add_executable(${name} ${ARGN})
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" SHARDS "")
+  add_executable(${name} ${arg_UNPARSED_ARGUMENTS})
   target_link_libraries(${name} PRIVATE faltung::internal GTest::gmock GTest::gtest_main)
   target_include_directories(${name} PRIVATE ${PROJECT_SOURCE_DIR}/tests)
-  add_test(NAME ${name} COMMAND ${name} --gtest_brief=1)
+  # For a short wait: GoogleTest's headers are read once, and the heavy loops are in support/.
+  set_target_properties(${name} PROPERTIES
+    UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0 COMPILE_OPTIONS $<$<CONFIG:Release>:-O1>)
+
+  if(NOT arg_SHARDS)
+    add_test(NAME ${name} COMMAND ${name} --gtest_brief=1)
+    return()
+  endif()
+  math(EXPR last "${arg_SHARDS} - 1")
+  foreach(shard RANGE ${last})
+    add_test(NAME ${name}_${shard} COMMAND ${name} --gtest_brief=1)
+    set_tests_properties(${name}_${shard} PROPERTIES
+      ENVIRONMENT "GTEST_TOTAL_SHARDS=${arg_SHARDS};GTEST_SHARD_INDEX=${shard}")
+  endforeach()
 endfunction()
 
 # The first Python that has the packages; Debian's are installed for its own.

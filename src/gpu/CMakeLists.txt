@@ -45,7 +45,8 @@ if(FALTUNG_CUDA)
   endif()
   faltung_add_kernels(cuda ${CUDAToolkit_NVCC_EXECUTABLE} -x cu --expt-relaxed-constexpr
     -arch=compute_80 -code=compute_80,${chips} -Xfatbin=-compress-all -Xcompiler=-fPIC ${no_spills})
-  target_link_libraries(faltung PRIVATE CUDA::cudart_static)
+  # Without its headers, the CPU's objects stay as they are.
+  target_link_libraries(faltung PRIVATE $<LINK_ONLY:CUDA::cudart_static>)
   set_property(TARGET faltung APPEND PROPERTY FALTUNG_GPU_RUNTIMES
     ${CUDA_cudart_static_LIBRARY} -ldl -lrt)
 endif()

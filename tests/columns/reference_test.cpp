@@ -5,14 +5,13 @@
 #include "core/element.hpp"
 #include "core/names.hpp"
 #include "faltung/error.hpp"
+#include "support/columns.hpp"
 #include "support/kinds.hpp"
 #include "support/solver_test.hpp"
 #include "support/strides.hpp"
 
 namespace faltung::test {
 namespace {
-
-const Options kByReference{.algorithm = Algorithm::reference};
 
 // Each is too large for one tile in its own way.
 constexpr std::array kLargeLayers{

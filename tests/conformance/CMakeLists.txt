@@ -6,5 +6,6 @@ faltung_add_test(conformance_test
   memory_test.cpp
   repeatability_test.cpp
   results_test.cpp
-  samples.cpp)
+  samples.cpp
+  SHARDS 8)
 target_link_libraries(conformance_test PRIVATE faltung_test_support)

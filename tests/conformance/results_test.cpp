@@ -74,11 +74,10 @@ TEST_P(Results, EveryWidth) {
 // Each type has its own partial loads and stores, and its own number of channels in a word.
 TEST_P(Results, RaggedAndLongSumsInOtherTypes) {
   using enum DType;
-  std::vector<Problem> problems = {Problem::parse("mb1_ic1605oc36_ih3kh1"),
-                                   Problem::parse("mb1_ic203oc20_ih4kh3ph1"),
-                                   Problem::parse("g20mb1_ic20oc20_ih9kh21ph10"),
-                                   Problem::parse("mb1_ic2oc4_ih4kh4ph3_iw20kw1"),
-                                   Problem::parse("mb1_ic2oc3_ih5kh5ph2_iw20kw1")};
+  std::vector<Problem> problems = {
+      Problem::parse("mb1_ic1605oc36_ih3kh1"), Problem::parse("mb1_ic203oc20_ih4kh3ph1"),
+      Problem::parse("g20mb1_ic20oc20_ih9kh21ph10"), Problem::parse("mb1_ic2oc4_ih4kh4ph3_iw20kw1"),
+      Problem::parse("mb1_ic2oc3_ih5kh5ph2_iw20kw1")};
   for (Index size = 1; size <= 17; ++size) {
     problems.push_back(Problem::conv({1, size, 2, size + 2}, {size + 16, size, 1, 3}));
     problems.push_back(

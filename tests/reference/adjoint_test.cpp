@@ -2,23 +2,12 @@
 //   <conv(x, w), y> = <x, grad_input(y, w)> = <w, grad_weight(x, y)>.
 // With small integers in f64 these hold exactly.
 
-#include <numeric>
-
+#include "reference/algebra.hpp"
 #include "support/random_problem.hpp"
 #include "support/solver_test.hpp"
 
 namespace faltung::test {
 namespace {
-
-double dot(const Elements& a, const Elements& b) {
-  return std::inner_product(a.begin(), a.end(), b.begin(), 0.0);
-}
-
-Elements small_integers(Random& random, const Dims& shape) {
-  Elements elements(element_count(shape));
-  for (double& element : elements) element = static_cast<double>(random.between(-99, 99));
-  return elements;
-}
 
 void check_identities(Problem problem) {
   SCOPED_TRACE(problem.to_string());

@@ -4,6 +4,7 @@
 
 #include "core/function_ref.hpp"
 #include "faltung/faltung.hpp"
+#include "support/columns.hpp"
 #include "support/tensor.hpp"
 
 namespace faltung::test {
@@ -11,8 +12,6 @@ namespace {
 
 using enum ColumnOrder;
 using testing::ElementsAre;
-
-const Options kByReference{.algorithm = Algorithm::reference};
 
 Elements unfold(const Tensor& x, const Columns& columns, DType type) {
   const Tensor matrix(columns.shape(x.view().shape), {type});

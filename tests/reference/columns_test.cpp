@@ -4,9 +4,8 @@
 
 #include <gmock/gmock.h>
 
-#include <numeric>
-
 #include "core/index.hpp"
+#include "reference/algebra.hpp"
 #include "support/columns.hpp"
 #include "support/random_problem.hpp"
 #include "support/solver_test.hpp"
@@ -16,18 +15,6 @@ namespace {
 
 using enum ColumnOrder;
 using detail::round_up;
-
-const Options kByReference{.algorithm = Algorithm::reference};
-
-Elements small_integers(Random& random, const Dims& shape) {
-  Elements elements(element_count(shape));
-  for (double& element : elements) element = static_cast<double>(random.between(-9, 9));
-  return elements;
-}
-
-double dot(const Elements& a, const Elements& b) {
-  return std::inner_product(a.begin(), a.end(), b.begin(), 0.0);
-}
 
 // A random layer, with its input, and columns in one order.
 struct Layer {

@@ -4,6 +4,8 @@
 
 namespace faltung::test {
 
+inline const Options kByReference{.algorithm = Algorithm::reference};
+
 // The columns that have the windows of `problem`.
 inline Columns columns_of(const Problem& problem, const MatrixFormat& format) {
   const auto each = [&](Index Axis::* member) {

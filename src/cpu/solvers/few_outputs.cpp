@@ -67,7 +67,7 @@ struct FewOutputsScheme {
     const double lines = valid * conv.axes[0].kernel * conv.axes[1].kernel * vectors;
     const double weights = blocks * block_floats();
     const bool spills =
-        weights * backend.sum_bytes() > steps.count() * backend.target().l1_bytes / 2;
+        2 * weights * backend.sum_bytes() > steps.count() * backend.target().l1_bytes;
     const double row = cost::overlapped(blocks * lines * slider.line_cycles(width),
                                         spills ? valid * tiles * weights * cost::kFromL2 : 0) +
                        steps.count() * (blocks * slider.store_cycles(width) + tiles * cost::kCall) +
