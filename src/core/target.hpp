@@ -12,6 +12,7 @@ struct Target {
   Index l2_bytes = Index{512} << 10;  // per core
   Index l3_bytes = Index{8} << 20;    // shared
   bool split_vectors = false;         // each instruction on them takes two passes
+  bool mesh = false;                  // an Intel server core, which is far from L3 and memory
   bool vnni = false;                  // at the width of `isa`
   bool bf16 = false;                  // AVX-512 BF16, where its dot product beats two FMAs
 };

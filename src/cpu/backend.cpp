@@ -24,7 +24,7 @@ Arithmetic plain_arithmetic(const Conv& conv) {
 Backend::Backend(const Conv& conv, const Context& context)
     : target_(context.target),
       dialect_{target_.isa, plain_arithmetic(conv), target_.vnni,
-               target_.bf16 && context.math == Math::fast},
+               target_.bf16 && context.math == Math::fast, target_.mesh},
       simd_(&simd_for(target_.isa)) {}
 
 Backend Backend::with(Arithmetic arithmetic) const {

@@ -63,6 +63,7 @@ void read_extensions(Machine& found) {
   constexpr unsigned kZen4Family = 0xa;  // the extended one
   found.target.split_vectors =
       isa == Isa::avx512 && amd && (cpuid(1).eax >> 20 & 0xff) == kZen4Family;
+  found.target.mesh = isa == Isa::avx512 && cpuid(0).ebx == signature_INTEL_ebx;
   // Intel's cores issue the bf16 dot product at half the rate of FMAs or less.
   found.target.bf16 = isa == Isa::avx512 && has_all(later, bit_AVX512BF16) && amd;
 }

@@ -26,6 +26,7 @@ detail::Target draw_target(Random& random) {
   target.l2_bytes = random.pick({16, 64, 256, 1024, 2048}) << 10;
   target.l3_bytes = random.pick({1, 8, 32}) * target.l2_bytes;
   target.split_vectors = random.chance(0.3) && target.isa == Isa::avx512;
+  target.mesh = random.chance(0.5);
   target.vnni = random.chance(0.6) && target.vnni;
   target.bf16 = random.chance(0.6) && target.bf16;
   return target;

@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "faltung/view.hpp"
+#include "core/target.hpp"
 
 namespace faltung::detail::cost {
 
@@ -26,6 +26,13 @@ inline constexpr Index kPageBytes = 4096;
 inline constexpr double kFromL2 = 4.0 / 24;
 inline constexpr double kFromL3 = 4.0 / 14;
 inline constexpr double kFromMemory = 4.0 / 6;
+
+constexpr double from_l3(const Target& target) {
+  return target.mesh ? 4.0 / 5 : kFromL3;
+}
+constexpr double from_memory(const Target& target) {
+  return target.mesh ? 4.0 / 3.5 : kFromMemory;
+}
 
 // What reading in place costs against gathering: the input arrives mostly behind the arithmetic.
 inline constexpr double kUnhidden = 0.3;

@@ -35,6 +35,7 @@ class Assembler : protected Xbyak::CodeGenerator {
 
   static int bytes(DType type) { return static_cast<int>(size_of(type)); }
   DType sum_type() const { return detail::sum_type(dialect_.arithmetic); }
+  bool fetches_to_l1() const { return dialect_.fetches_to_l1; }
   int word() const { return word_; }  // in bytes
   int vector_bytes() const { return wide_ ? 64 : 32; }
   int lanes() const { return vector_bytes() / word_; }

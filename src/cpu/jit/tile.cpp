@@ -185,9 +185,7 @@ class TileEmitter : public Assembler {
       for (int v = 0; v < vectors_; ++v) {
         vmovups(used(spare(1 + v), v), ptr[b + v * vector_bytes()]);
       }
-      for (int at = 0; spec_.fetches_b && at < vectors_ * vector_bytes(); at += kCacheLine) {
-        prefetcht1(ptr[b + vectors_ * vector_bytes() + at]);  // for the next panel
-      }
+      prefetch_after(b);
       for (int r = 0; r < rows; ++r) {
         if (vectors_ == 1 && multiplies_broadcasts()) {
           multiply_add(used(sum(r, 0), 0), used(spare(1), 0), ptr_b[a_[r] + a]);
@@ -197,6 +195,18 @@ class TileEmitter : public Assembler {
           multiply_row(r);
         }
         ends[r + 1] = getSize();
+      }
+    }
+  }
+
+  void prefetch_after(const Place& b) {
+    constexpr int kLeadTerms = 8;
+    constexpr Index kMostLeadStep = 1024;  // which keeps the displacement within 32 bits
+    const int length = vectors_ * vector_bytes();
+    for (int at = 0; at < length; at += kCacheLine) {
+      if (spec_.fetches_b) prefetcht1(ptr[b + length + at]);  // for the next panel
+      if (fetches_to_l1() && spec_.b_step <= kMostLeadStep) {
+        prefetcht0(ptr[b + kLeadTerms * spec_.b_step * word() + at]);
       }
     }
   }

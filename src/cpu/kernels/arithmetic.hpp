@@ -52,7 +52,8 @@ struct Dialect {
   Isa isa = Isa::portable;
   Arithmetic arithmetic = Arithmetic::f32;
   bool vnni = false;
-  bool bf16 = false;  // may use the instructions for it, which flush subnormals
+  bool bf16 = false;           // may use the instructions for it, which flush subnormals
+  bool fetches_to_l1 = false;  // the processor is slow to do so unasked
 
   // Without VNNI, an integer product needs a register on its way to the sum.
   constexpr int registers() const {

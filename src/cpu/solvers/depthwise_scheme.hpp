@@ -120,7 +120,7 @@ struct DepthwiseScheme {
     const double work = shape.rows() * row;
     const bool cuts_pixels = conv.y.channel == 1 && shape.parts < bundles.count;
     const double cycles = (gathers ? work + input : cost::overlapped(work, input)) +
-                          weights * cost::kFromL3 +
+                          weights * backend.from_l3() +
                           outlet.cycles(shape, shape.parts * bundles.outputs) +
                           (cuts_pixels ? shape.positions() * kCutPixelCycles : 0);
     const double floats = inlet.pitches().elements + sums_pitches(shape).elements +

@@ -76,7 +76,7 @@ struct FewOutputsScheme {
                                                       steps.channels() * filled, backend);
     const double work = shape.rows() * row;
     const double group = (gathers ? work + input : cost::overlapped(work, input)) +
-                         weights * cost::kFromL3 + outlet.cycles(shape, conv.group_out);
+                         weights * backend.from_l3() + outlet.cycles(shape, conv.group_out);
     const double floats = inlet.pitches().elements + sums_floats(shape) + weights / steps.count();
     return {shape.parts * group, floats * backend.sum_bytes()};
   }

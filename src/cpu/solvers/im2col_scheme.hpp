@@ -15,6 +15,8 @@ namespace faltung::detail {
 struct Im2colScheme {
   // A panel of columns stays in L1 while the weights stream past it.
   static constexpr Index kStepTerms = 256;
+  // Where x is read in place, each term is a stream of its own, and a mesh feeds fewer of them.
+  static constexpr Index kMeshStreams = 96;
   // Output channels in each of a box's parts: whole tiles, of any height that the kernel has.
   static constexpr Index kPartRows = 24;
 
@@ -23,7 +25,8 @@ struct Im2colScheme {
   bool gathers = true;  // if not, x is the column matrix
   Words words{conv, backend.arithmetic()};
   Index word = words.factors();
-  Steps steps = words.steps(kStepTerms, kLineFloats);
+  Steps steps =
+      words.steps(!gathers && backend.target().mesh ? kMeshStreams : kStepTerms, kLineFloats);
   Outlet outlet{
       backend, conv, Along::width,
       conv.positions() == conv.axes[2].output() ? Outlet::Kernels::store : Outlet::Kernels::finish};
@@ -83,8 +86,8 @@ struct Im2colScheme {
             ? height * (1.0 * pitches(shape, 1).channel * size_of(conv.y.type) / sizeof(float) +
                         cost::kRunFloats)
             : 0;
-    const double sample =
-        cost::overlapped(product, (terms * height + stores) * cost::kFromL3) + expansion + drain;
+    const double sample = cost::overlapped(product, (terms * height + stores) * backend.from_l3()) +
+                          expansion + drain;
     const double floats = 1.0 * inlet.pitches().elements / word +
                           pitches(shape, keeps_sums() ? rows(shape) : 0).elements;
     return {shape.samples * ceil_div(shape.parts, parts) * sample, floats * backend.sum_bytes()};

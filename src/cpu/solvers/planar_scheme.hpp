@@ -97,7 +97,8 @@ struct PlanarScheme {
     const double drain =
         outlet.cycles(shape, std::min(shape.parts, blocks) * slider.filters() * depth);
     const double cycles =
-        shape.parts * (shape.samples * shape.outputs[0] * slice + block_floats() * cost::kFromL3) +
+        shape.parts *
+            (shape.samples * shape.outputs[0] * slice + block_floats() * backend.from_l3()) +
         ceil_div(shape.parts, blocks) * (input + drain + steps.count() * kStepCycles);
     return {cycles,
             (inlet.pitches().elements + sums_pitches(shape).elements) * 1.0 * backend.sum_bytes()};

@@ -15,8 +15,11 @@ constexpr Index kMostTileBytes = Index{4} << 20;
 
 // The channels that are transformed together: two cache lines of each pixel and point.
 constexpr Index kRunChannels = 2 * kLineFloats;
+
 // Transforms scatter over many buffers, and take this much longer than their instructions would.
-constexpr double kTransformStalls = 1.4;
+double transform_stalls(const Backend& backend) {
+  return backend.target().mesh ? 2.2 : 1.4;
+}
 
 // Of transforming one line of vectors: a load, a store and two or three multiply-adds for each
 // point.
@@ -131,7 +134,7 @@ double WinogradScheme::input_cycles() const {
     if (last || split.transforms()) cycles += made * vectors * line_cycles(split, backend);
     made *= split.points();
   }
-  return kTransformStalls * (cycles + made * conv.group_in * cost::kFromL2);
+  return transform_stalls(backend) * (cycles + made * conv.group_in * cost::kFromL2);
 }
 
 // For one tile and one average sheet.
@@ -147,7 +150,7 @@ double WinogradScheme::output_cycles() const {
     }
     lines *= splits[a].outputs;
   }
-  return kTransformStalls * cycles;
+  return transform_stalls(backend) * cycles;
 }
 
 TaskCost WinogradScheme::estimate(const BoxShape& shape) const {
@@ -165,7 +168,7 @@ TaskCost WinogradScheme::estimate(const BoxShape& shape) const {
                        blocks * inlet.cycles(conv, Along::channels, shape.samples, block, backend);
   const Index channels = conv.group_out / sheets;
   const double output = count * output_cycles() + outlet.cycles(shape, channels) +
-                        (outlet.in_place() ? shape.positions() * channels * cost::kFromL3 : 0);
+                        (outlet.in_place() ? shape.positions() * channels * backend.from_l3() : 0);
 
   // Every task reads all the weights of its sheets, and every sheet reads the transformed input.
   const double bytes = count * tile_bytes() + 2.0 * inlet.pitches().elements * sizeof(float);
@@ -173,10 +176,10 @@ TaskCost WinogradScheme::estimate(const BoxShape& shape) const {
   const double weight_bytes = weights * sizeof(float);
   const double spilled =
       std::clamp((bytes + std::min(weight_bytes, bytes)) / target.l2_bytes - 1, 0.0, 1.0);
-  const double spill = spilled * count * points() * pieces() * conv.group_in * cost::kFromL3;
+  const double spill = spilled * count * points() * pieces() * conv.group_in * backend.from_l3();
   const double per_weight = bytes + weight_bytes < target.l2_bytes ? 0
-                            : 4 * weight_bytes < target.l3_bytes   ? cost::kFromL3
-                                                                   : cost::kFromMemory;
+                            : 4 * weight_bytes < target.l3_bytes   ? backend.from_l3()
+                                                                   : backend.from_memory();
   return {cost::overlapped(products, weights * per_weight + shape.parts * spill) +
               groups * (input + spill) + shape.parts * output,
           bytes};
