@@ -102,9 +102,9 @@ double copy_cycles(const Addressing& tensor, Along along, const CopySize& size,
   const double touched = std::min(pitch, by_channel ? run + 2 * kLineFloats : 1.0 * kLineFloats);
   const bool large = std::abs(tensor.batch) * size_of(tensor.type) > backend.target().l3_bytes / 8;
   const double per_float = large ? backend.from_memory() : backend.from_l3();
-  const double traffic =
-      size.rows * streams *
-      (size.width * touched * size_of(tensor.type) / sizeof(float) + cost::kRunFloats) * per_float;
+  const double floats = size.width * touched * size_of(tensor.type) / sizeof(float);
+  const double start = cost::kRunFloats * (large ? cost::kFromMemory : cost::kFromL3);
+  const double traffic = size.rows * streams * (floats * per_float + start);
   return cost::kCopy + size.rows * cost::kRow * (by_channel ? 1 : size.channels) +
          cost::overlapped(cells * size.channels / moved * cost::kStore * backend.beats(), traffic);
 }

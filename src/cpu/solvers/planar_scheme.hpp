@@ -83,6 +83,17 @@ struct PlanarScheme {
     return planes(shape.samples, shape.outputs, channels);
   }
 
+  // With several filter blocks, each reads the window again, from L2 if it is large, and stores
+  // rows that lie far from those of the last.
+  double block_traffic(const BoxShape& shape, const Inlet& inlet) const {
+    if (blocks == 1) return 0;
+    const double window = inlet.pitches().elements;
+    const bool spills = 2 * window * backend.sum_bytes() > backend.target().l1_bytes;
+    const double rows = outlet.in_place() ? 1.0 * shape.rows() * slider.filters() : 0;
+    return (spills ? steps.count() * window * cost::kFromL2 : 0) +
+           rows * (shape.outputs[2] + cost::kRunFloats) * cost::kFromL3;
+  }
+
   TaskCost estimate(const BoxShape& shape) const {
     const Inlet inlet = gathering(shape);
     const Index vectors = ceil_div(shape.outputs[2], vector_cells);
@@ -96,9 +107,10 @@ struct PlanarScheme {
         steps.count() * inlet.cycles(conv, along, shape.samples, steps.channels() * depth, backend);
     const double drain =
         outlet.cycles(shape, std::min(shape.parts, blocks) * slider.filters() * depth);
+    const double block =
+        cost::overlapped(shape.samples * shape.outputs[0] * slice, block_traffic(shape, inlet));
     const double cycles =
-        shape.parts *
-            (shape.samples * shape.outputs[0] * slice + block_floats() * backend.from_l3()) +
+        shape.parts * (block + block_floats() * backend.from_l3()) +
         ceil_div(shape.parts, blocks) * (input + drain + steps.count() * kStepCycles);
     return {cycles,
             (inlet.pitches().elements + sums_pitches(shape).elements) * 1.0 * backend.sum_bytes()};
