@@ -20,6 +20,7 @@ class Slider {
     bool shuffles = false;
     double input_loads = 1;  // what loading one input costs, in plain loads
     Index most_outputs = kAmpleOutputs;
+    bool allows_phases = true;  // without them, dilated windows share no loads
   };
 
   // Picks how many outputs, taps and filters to hold in registers.

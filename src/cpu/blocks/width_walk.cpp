@@ -3,6 +3,13 @@
 #include "cpu/blocks/cost.hpp"
 
 namespace faltung::detail {
+namespace {
+
+bool lie_far_apart(const Addressing& pixels) {
+  return std::abs(pixels.space[2]) * size_of(pixels.type) >= cost::kPageBytes / 2;
+}
+
+}  // namespace
 
 bool can_walk_in_place(const Conv& conv, const Backend& backend) {
   // Generated code reaches a tile's inputs by 32-bit displacements.
@@ -18,9 +25,16 @@ Index most_walked_outputs(const Conv& conv, const Steps& steps, bool gathers) {
   // has work enough to wait behind.
   constexpr Index kMostStreams = 8;
   constexpr Index kWideKernel = 5;
-  const bool far_apart =
-      !gathers && std::abs(conv.x.space[2]) * size_of(conv.x.type) >= cost::kPageBytes / 2;
-  return far_apart && steps.taps()[2] < kWideKernel ? kMostStreams : Slider::kAmpleOutputs;
+  const bool streams = !gathers && lie_far_apart(conv.x);
+  return streams && steps.taps()[2] < kWideKernel ? kMostStreams : Slider::kAmpleOutputs;
+}
+
+bool width_phases_pay(const Conv& conv) {
+  // A phase takes every few pixels, and those between are prefetched in vain if they lie close. A
+  // short sum waits on memory, so the loads that its windows share do not make up for that.
+  constexpr Index kShortSum = 9;
+  return conv.taps() * conv.group_in > kShortSum || !is_contiguous(conv.x, Along::channels) ||
+         lie_far_apart(conv.x);
 }
 
 Index3 walked_phases(const Conv& conv, const Slider& slider) {

@@ -15,6 +15,7 @@ bool can_walk_in_place(const Conv& conv, const Backend& backend);
 
 // The Slider's `most_outputs`.
 Index most_walked_outputs(const Conv& conv, const Steps& steps, bool gathers);
+bool width_phases_pay(const Conv& conv);
 
 Index3 walked_phases(const Conv& conv, const Slider& slider);
 std::array<Cells, kAxes> walked_cells(const Conv& conv, const Steps& steps, const Slider& slider,

@@ -59,7 +59,8 @@ struct DepthwiseScheme {
                  .step_taps = steps.taps()[2],
                  .shuffles = bundles.shuffles(),
                  .input_loads = bundles.shuffles() ? 2.0 : 1.0,
-                 .most_outputs = most_walked_outputs(conv, steps, gathers)}};
+                 .most_outputs = most_walked_outputs(conv, steps, gathers),
+                 .allows_phases = width_phases_pay(conv)}};
   Index3 phases = walked_phases(conv, slider);
   double valid = skips_padding ? valid_share(conv) : 1;
   double crowding = crowding_cycles();
