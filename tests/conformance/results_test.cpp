@@ -71,6 +71,24 @@ TEST_P(Results, EveryWidth) {
   }
 }
 
+// With fewer outputs than its dilation, an axis has fewer phases, down to one.
+TEST_P(Results, FewOutputsOfDilatedWindows) {
+  for (Index outputs = 1; outputs <= 7; ++outputs) {
+    for (const Index stride : {1, 2, 4}) {
+      for (const Index groups : {1, 18}) {
+        const Dims in{1, groups, 3, 13 + (outputs - 1) * stride};
+        const Problem problem =
+            Problem::conv(in, {5 * groups, 1, 2, 3},
+                          {.stride = {1, stride}, .dilation = {1, 6}, .groups = groups});
+        for (const Problem& placed : in_every_layout(problem)) {
+          check(placed);
+          check(with_kind(placed, {Pass::forward, DType::f16, DType::f32, DType::f16}));
+        }
+      }
+    }
+  }
+}
+
 // Each type has its own partial loads and stores, and its own number of channels in a word.
 TEST_P(Results, RaggedAndLongSumsInOtherTypes) {
   using enum DType;

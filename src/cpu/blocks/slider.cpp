@@ -21,9 +21,11 @@ constexpr double kLineCycles = 1.5;  // its offsets and its loop
 
 Slider::Slider(const Backend& backend, const Demand& demand)
     : axis_(demand.axis), step_taps_(demand.step_taps), beats_(backend.beats()) {
-  const bool windows_overlap = phase_stride() < step_taps_ && phase_stride() <= kMostStride &&
-                               dilation_phases(axis_) < (demand.allows_phases ? axis_.output() : 2);
-  const Index most_taps = windows_overlap ? std::min(kMostTaps, step_taps_) : 1;
+  const Index phases = dilation_phases(axis_);
+  const bool windows_overlap = phase_stride() < step_taps_ && phases < axis_.output();
+  const bool shares_loads =
+      windows_overlap && phase_stride() <= kMostStride && (phases == 1 || demand.allows_phases);
+  const Index most_taps = shares_loads ? std::min(kMostTaps, step_taps_) : 1;
   for (Index filters = 1; filters <= (backend.generates_code() ? kMostFilters : 1); ++filters) {
     for (Index taps = 1; taps <= most_taps && demand.filters % filters == 0; ++taps) {
       // Only the last chunk of the axis may be short.
