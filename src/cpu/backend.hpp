@@ -5,7 +5,6 @@
 #include <string>
 
 #include "core/solver.hpp"
-#include "cpu/blocks/cost.hpp"
 #include "cpu/code.hpp"
 #include "cpu/simd/simd.hpp"
 
@@ -53,9 +52,6 @@ class Backend {
 
   // Cycles that a vector instruction holds its port, against the cost model's one.
   double beats() const { return target_.split_vectors ? 2 : 1; }
-
-  double from_l3() const { return cost::from_l3(target_); }
-  double from_memory() const { return cost::from_memory(target_); }
 
   // Whether kernels can load and store a tensor of this type where it lies.
   bool converts(DType type) const;

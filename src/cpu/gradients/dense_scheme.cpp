@@ -67,7 +67,7 @@ TaskCost DenseScheme::estimate(const BoxShape& block) const {
   const double per_box =
       block.parts * panel_cycles(block, inlet) + groups * (x + y) + block.positions() * kListCycles;
   const double writing =
-      block.parts * cost::kCopy + columns * block.positions() * backend.from_memory();
+      block.parts * cost::kCopy + columns * block.positions() * cost::from_memory(backend.target());
 
   const double floats = inlet.pitches().elements + kShareOfY * box.positions() * y_pitch(block) +
                         kShareOfSums * live_panels(block) * panel_floats(block);

@@ -98,10 +98,12 @@ double GradientWinogradScheme::task_cycles() const {
   const double floats = 2.0 * block_floats() + tiles * tile_bytes() / sizeof(float);
   const bool in_l2 = (floats - block_floats()) * sizeof(float) < backend.target().l2_bytes;
   const double per_box =
-      cost::overlapped(products, floats * (in_l2 ? cost::kFromL2 : backend.from_l3())) +
+      cost::overlapped(products,
+                       floats * (in_l2 ? cost::kFromL2 : cost::from_l3(backend.target()))) +
       transform(x) + transform(y);
-  const double writing = block_floats() * 2 * backend.from_l3() +
-                         1.0 * block.inputs * block.outputs * conv.taps() * backend.from_memory();
+  const double writing =
+      block_floats() * 2 * cost::from_l3(backend.target()) +
+      1.0 * block.inputs * block.outputs * conv.taps() * cost::from_memory(backend.target());
   double all_tiles = conv.batch;
   for (const Split& split : x.splits) all_tiles *= split.tiles;
   return blocks() * (all_tiles / tiles * per_box + writing + cost::kTask);

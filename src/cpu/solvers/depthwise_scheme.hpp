@@ -121,7 +121,7 @@ struct DepthwiseScheme {
     const double work = shape.rows() * row;
     const bool cuts_pixels = conv.y.channel == 1 && shape.parts < bundles.count;
     const double cycles = (gathers ? work + input : cost::overlapped(work, input)) +
-                          weights * backend.from_l3() +
+                          weights * cost::from_l3(backend.target()) +
                           outlet.cycles(shape, shape.parts * bundles.outputs) +
                           (cuts_pixels ? shape.positions() * kCutPixelCycles : 0);
     const double floats = inlet.pitches().elements + sums_pitches(shape).elements +

@@ -76,7 +76,8 @@ struct FewOutputsScheme {
                                                       steps.channels() * filled, backend);
     const double work = shape.rows() * row;
     const double group = (gathers ? work + input : cost::overlapped(work, input)) +
-                         weights * backend.from_l3() + outlet.cycles(shape, conv.group_out);
+                         weights * cost::from_l3(backend.target()) +
+                         outlet.cycles(shape, conv.group_out);
     const double floats = inlet.pitches().elements + sums_floats(shape) + weights / steps.count();
     return {shape.parts * group, floats * backend.sum_bytes()};
   }

@@ -86,8 +86,9 @@ struct Im2colScheme {
             ? height * (1.0 * pitches(shape, 1).channel * size_of(conv.y.type) / sizeof(float) +
                         cost::kRunFloats)
             : 0;
-    const double sample = cost::overlapped(product, (terms * height + stores) * backend.from_l3()) +
-                          expansion + drain;
+    const double sample =
+        cost::overlapped(product, (terms * height + stores) * cost::from_l3(backend.target())) +
+        expansion + drain;
     const double floats = 1.0 * inlet.pitches().elements / word +
                           pitches(shape, keeps_sums() ? rows(shape) : 0).elements;
     return {shape.samples * ceil_div(shape.parts, parts) * sample, floats * backend.sum_bytes()};

@@ -110,7 +110,7 @@ struct PlanarScheme {
     const double block =
         cost::overlapped(shape.samples * shape.outputs[0] * slice, block_traffic(shape, inlet));
     const double cycles =
-        shape.parts * (block + block_floats() * backend.from_l3()) +
+        shape.parts * (block + block_floats() * cost::from_l3(backend.target())) +
         ceil_div(shape.parts, blocks) * (input + drain + steps.count() * kStepCycles);
     return {cycles,
             (inlet.pitches().elements + sums_pitches(shape).elements) * 1.0 * backend.sum_bytes()};

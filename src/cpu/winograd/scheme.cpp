@@ -167,8 +167,9 @@ TaskCost WinogradScheme::estimate(const BoxShape& shape) const {
   const double input = count * input_cycles() +
                        blocks * inlet.cycles(conv, Along::channels, shape.samples, block, backend);
   const Index channels = conv.group_out / sheets;
-  const double output = count * output_cycles() + outlet.cycles(shape, channels) +
-                        (outlet.in_place() ? shape.positions() * channels * backend.from_l3() : 0);
+  const double output =
+      count * output_cycles() + outlet.cycles(shape, channels) +
+      (outlet.in_place() ? shape.positions() * channels * cost::from_l3(backend.target()) : 0);
 
   // Every task reads all the weights of its sheets, and every sheet reads the transformed input.
   const double bytes = count * tile_bytes() + 2.0 * inlet.pitches().elements * sizeof(float);
@@ -176,10 +177,11 @@ TaskCost WinogradScheme::estimate(const BoxShape& shape) const {
   const double weight_bytes = weights * sizeof(float);
   const double spilled =
       std::clamp((bytes + std::min(weight_bytes, bytes)) / target.l2_bytes - 1, 0.0, 1.0);
-  const double spill = spilled * count * points() * pieces() * conv.group_in * backend.from_l3();
+  const double spill =
+      spilled * count * points() * pieces() * conv.group_in * cost::from_l3(target);
   const double per_weight = bytes + weight_bytes < target.l2_bytes ? 0
-                            : 4 * weight_bytes < target.l3_bytes   ? backend.from_l3()
-                                                                   : backend.from_memory();
+                            : 4 * weight_bytes < target.l3_bytes   ? cost::from_l3(target)
+                                                                   : cost::from_memory(target);
   return {cost::overlapped(products, weights * per_weight + shape.parts * spill) +
               groups * (input + spill) + shape.parts * output,
           bytes};
