@@ -12,14 +12,6 @@ if [[ -d $prefix && -n $(ls -A "$prefix") ]]; then
   exit 2
 fi
 
-for installer in micromamba mamba conda; do
-  command -v "$installer" >/dev/null || continue
-  echo "Installing oneDNN into $prefix with $installer" >&2
-  "$installer" create --quiet --yes --prefix "$prefix" \
-    --override-channels --channel conda-forge 'onednn>=3.13=omp*' >&2
-  exit 0
-done
-
-echo "install-onednn: install micromamba (https://mamba.readthedocs.io), mamba or conda," \
-  "or set FALTUNG_ONEDNN to the prefix of a oneDNN 3.13 or later" >&2
-exit 2
+echo "Installing oneDNN into $prefix; FALTUNG_ONEDNN can name a 3.13 or later of your own" >&2
+"$(dirname "$0")/../scripts/conda" create --quiet --prefix "$prefix" \
+  --override-channels --channel conda-forge 'onednn>=3.13=omp*'

@@ -18,6 +18,15 @@ class Results : public SolverTest {
     for (const Problem& problem : random_problems(test_seed(), count, kind)) check(problem);
   }
 
+  // In each third a kind meets every layer, in one of its layouts.
+  void check_typical_third(std::size_t third) {
+    const std::vector<Problem> layers = typical_layers();
+    for (const Kind& kind : kinds()) {
+      for (std::size_t i = third++ % 3; i < layers.size(); i += 3)
+        check(with_kind(layers[i], kind));
+    }
+  }
+
   void check_every_pass(Problem problem) {
     for (const Pass pass : kPasses) {
       problem.pass = pass;
@@ -26,10 +35,14 @@ class Results : public SolverTest {
   }
 };
 
+// Emulators have time only for the first.
 TEST_P(Results, TypicalLayersOfEveryKind) {
-  for (const Problem& problem : typical_layers()) {
-    for (const Kind& kind : kinds()) check(with_kind(problem, kind));
-  }
+  check_typical_third(0);
+}
+
+TEST_P(Results, TypicalLayersOfEveryKindInTheOtherLayouts) {
+  check_typical_third(1);
+  check_typical_third(2);
 }
 
 TEST_P(Results, OddLayers) {

@@ -55,7 +55,7 @@ void Assembler::repeat(std::size_t begin, std::size_t end) {
   std::copy(buffer_.get() + begin, buffer_.get() + end, buffer_.get() + at);
 }
 
-void Assembler::enter(std::initializer_list<int> parts) {
+void Assembler::enter_function(std::initializer_list<int> parts) {
   for (const auto code : kCalleeSaved) push(Reg64(code));
   parts_ = parts;
   for (const int count : parts) {
@@ -65,7 +65,7 @@ void Assembler::enter(std::initializer_list<int> parts) {
   }
 }
 
-void Assembler::leave() {
+void Assembler::leave_function() {
   vzeroupper();
   for (std::size_t left = kCalleeSaved.size(); left > 0; --left) pop(Reg64(kCalleeSaved[left - 1]));
   ret();

@@ -50,8 +50,8 @@ class Assembler : protected Xbyak::CodeGenerator {
   Xbyak::Address arg(std::size_t offset) const { return qword[rdi + offset]; }
 
   // Saves the callee's registers. `parts` are the lane counts that load and store will be given.
-  void enter(std::initializer_list<int> parts);
-  void leave();
+  void enter_function(std::initializer_list<int> parts);
+  void leave_function();
 
   // Emits again what lies between two values of getSize(), which is many times quicker than
   // encoding it. It may not refer to labels or constants.

@@ -12,7 +12,7 @@ class DotEmitter : public Assembler {
   DotEmitter(const DotSpec& spec, const Dialect& dialect) : Assembler(dialect), spec_(spec) {
     Label run;
 
-    enter({});
+    enter_function({});
     mov(left_, arg(offsetof(DotCall, lines)));
     for (int line = 0; line < spec.lines; ++line) {
       imul(x_[line], qword[left_ + line * sizeof(Index)], word());
@@ -35,7 +35,7 @@ class DotEmitter : public Assembler {
     jnz(run);
 
     add_to_sums();
-    leave();
+    leave_function();
   }
 
  private:

@@ -13,7 +13,7 @@ class SlideEmitter : public Assembler {
     Label unfinished;
     Label stored;
 
-    enter({spec.load_lanes, spec.store_lanes});
+    enter_function({spec.load_lanes, spec.store_lanes});
     imul(lines_end_, arg(offsetof(SlideCall, line_count)), sizeof(SlideLine));
     add(lines_end_, arg(offsetof(SlideCall, lines)));
     imul(chunks_end_, arg(offsetof(SlideCall, chunk_count)), sizeof(SlideChunk));
@@ -35,7 +35,7 @@ class SlideEmitter : public Assembler {
     cmp(repeat_, arg(offsetof(SlideCall, repeats)));
     jl(repeat);
     mov(arg(offsetof(SlideCall, prefetch)), ahead_);
-    leave();
+    leave_function();
   }
 
  private:

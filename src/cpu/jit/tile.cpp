@@ -17,7 +17,7 @@ class TileEmitter : public Assembler {
     Label tile;
     Label multiplied;
 
-    enter({columns_of(vectors_ - 1)});
+    enter_function({columns_of(vectors_ - 1)});
     sub(rsp, kFrame);
     mov(row_, arg(offsetof(TileCall, rows)));
     mov(ahead_, arg(offsetof(TileCall, prefetch)));
@@ -51,7 +51,7 @@ class TileEmitter : public Assembler {
 
     mov(arg(offsetof(TileCall, prefetch)), ahead_);
     add(rsp, kFrame);
-    leave();
+    leave_function();
   }
 
  private:

@@ -33,7 +33,7 @@ class TransformEmitter : public Assembler {
     Label line;
     const Xbyak::Address faults = ptr[rdi + offsetof(TransformCall, faults)];
 
-    enter({spec.finishes ? spec.store_lanes : lanes()});
+    enter_function({spec.finishes ? spec.store_lanes : lanes()});
     jmp(prepare);
 
     L(run);
@@ -50,7 +50,7 @@ class TransformEmitter : public Assembler {
     dec(repeats_);
     jnz(run);
     if (spec.finishes) vmovups(faults, fault());
-    leave();
+    leave_function();
 
     // Emitted last, when the constants that the loop keeps in registers are known.
     L(prepare);
