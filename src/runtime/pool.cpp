@@ -4,6 +4,7 @@
 #include <atomic>
 #include <chrono>
 #include <exception>
+#include <span>
 #include <thread>
 
 #include "runtime/machine.hpp"
@@ -21,6 +22,9 @@ using namespace std::chrono_literals;
 constexpr Clock::duration kWorkerSpin = 400us;
 constexpr Clock::duration kCallerSpin = 2ms;
 
+// The workers that one thread wakes. Each may cost it a system call before its own work begins.
+constexpr std::size_t kFanOut = 4;
+
 // How long to make do with fewer threads after the system has refused one.
 constexpr Clock::duration kRetryDelay = 1s;
 
@@ -32,11 +36,31 @@ void relax() {
 #endif
 }
 
+class Worker;
+
+// One call on the pool. Each thread that joins it first wakes the next few workers, so all are
+// awake after a logarithmic number of steps, and one that the system holds back strands no others.
+class Call {
+ public:
+  Call(Work work, std::span<Worker> workers, bool spin)
+      : work_(work), workers_(workers), spin_(spin) {}
+
+  // Returns when this lane has ended, and all that it woke.
+  void join(int lane);
+
+ private:
+  Work work_;
+  std::span<Worker> workers_;
+  bool spin_;
+  int callers_cpu_ = os::current_cpu();
+  std::atomic<std::size_t> next_worker_ = 0;
+};
+
 // One thread and its mailbox, on cache lines of their own (x86 fetches them in pairs).
 //
-//   idle or asleep -> offered       by the caller, who may take it back to idle
+//   idle or asleep -> offered       by its waker, who may take it back to idle
 //   offered -> running -> idle      by the worker
-//   running -> awaited              by the caller, before it sleeps
+//   running -> awaited              by its waker, before that sleeps
 class alignas(128) Worker {
  public:
   void start(int lane) {
@@ -54,8 +78,8 @@ class alignas(128) Worker {
     os::keep_off_cpu(thread_, cpu);
   }
 
-  void offer(const Work& work, bool spin) {
-    work_ = &work;
+  void offer(Call& call, bool spin) {
+    call_ = &call;
     spin_.store(spin, std::memory_order_relaxed);
     if (state_.exchange(kOffered, std::memory_order_release) == kAsleep) os::wake_sleepers(state_);
   }
@@ -76,7 +100,7 @@ class alignas(128) Worker {
     for (;;) {
       wait_out(kIdle, kAsleep, kWorkerSpin);
       if (!change(kOffered, kRunning)) continue;
-      (*work_)(lane);
+      call_->join(lane);
       if (state_.exchange(kIdle, std::memory_order_release) == kAwaited) os::wake_sleepers(state_);
     }
   }
@@ -104,11 +128,24 @@ class alignas(128) Worker {
   }
 
   std::atomic<std::uint32_t> state_ = kIdle;
-  const Work* work_ = nullptr;
+  Call* call_ = nullptr;
   std::atomic<bool> spin_ = false;
   int avoided_cpu_ = 0;
   std::thread::native_handle_type thread_ = {};
 };
+
+void Call::join(int lane) {
+  const std::size_t first =
+      std::min(next_worker_.fetch_add(kFanOut, std::memory_order_relaxed), workers_.size());
+  const std::span<Worker> woken =
+      workers_.subspan(first, std::min(kFanOut, workers_.size() - first));
+  for (Worker& worker : woken) {
+    worker.keep_off(callers_cpu_);
+    worker.offer(*this, spin_);
+  }
+  work_(lane);
+  for (Worker& worker : woken) worker.withdraw_or_await();
+}
 
 // Plain zeroed data with no destructor, so it is valid at any moment of fork or exit. Whoever
 // claims it owns the rest.
@@ -157,20 +194,16 @@ bool try_run_on_pool(int lanes, Work work) {
   const bool spin = lanes <= machine().cores;  // or spinning would hold up a thread that has work
   Pool* const pool = claim_pool();
   if (pool == nullptr) return false;
-  const std::span<Worker> workers = pool->hire(lanes - 1);
-  const int cpu = os::current_cpu();
-  for (Worker& worker : workers) {
-    worker.keep_off(cpu);
-    worker.offer(work, spin);
-  }
-  work(0);
-  for (Worker& worker : workers) worker.withdraw_or_await();
+  Call(work, pool->hire(lanes - 1), spin).join(0);
   pool->release();
   return true;
 }
 
 void reserve_pool(int lanes) {
-  if (lanes > 1) try_run_on_pool(lanes, [](int /*lane*/) {});
+  Pool* const pool = lanes > 1 ? claim_pool() : nullptr;
+  if (pool == nullptr) return;
+  pool->hire(lanes - 1);
+  pool->release();
 }
 
 }  // namespace faltung::detail

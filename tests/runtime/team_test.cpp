@@ -14,6 +14,7 @@
 #include "backward_executor.hpp"
 #include "core/message.hpp"
 #include "runtime/buffer.hpp"
+#include "runtime/pool.hpp"
 
 namespace faltung::detail {
 namespace {
@@ -146,16 +147,50 @@ TEST(Pool, ServesNestedAndConcurrentCallers) {
   EXPECT_EQ(good, 400);
 }
 
+// A field of /proc's status of one of this process's threads.
+std::string status_of(pid_t thread, std::string_view key) {
+  std::ifstream file(concat("/proc/self/task/", thread, "/status"));
+  for (std::string line; std::getline(file, line);) {
+    if (line.starts_with(key)) return line;
+  }
+  return {};
+}
+
+bool falls_asleep(pid_t thread) {
+  return eventually([&] { return status_of(thread, "State").ends_with("(sleeping)"); });
+}
+
+TEST(Pool, WorkersWakeEachOtherUntilAllRun) {
+  for (const int threads : {5, 6, 22, 40}) {
+    EXPECT_TRUE(on_every_thread({.threads = threads}, [](Index, std::byte*) {})) << threads;
+    for (int round = 0; round < 20; ++round) {
+      ASSERT_TRUE(runs_each_once({.threads = threads}, 100)) << threads;
+    }
+  }
+}
+
+TEST(Pool, LeavesWorkersAsleepThatAJobHasNoTaskFor) {
+  constexpr int kThreads = 4;
+  pid_t last = 0;
+  ASSERT_TRUE(on_every_thread({.threads = kThreads}, [&](Index i, std::byte*) {
+    if (i == kThreads - 1) last = gettid();
+  }));
+  // An emulator may block a thread on a lock of its own, so one quiet spell is enough.
+  EXPECT_TRUE(eventually([&] {
+    if (!falls_asleep(last)) return false;
+    const std::string sleeps = status_of(last, "voluntary_ctxt_switches");
+    reserve_pool(kThreads);
+    return runs_each_once({.threads = kThreads}, kThreads - 1) && falls_asleep(last) &&
+           status_of(last, "voluntary_ctxt_switches") == sleeps;
+  }));
+}
+
 TEST(Pool, SleepsWhenIdleAndWakesAgain) {
   pid_t worker = 0;
   ASSERT_TRUE(on_every_thread({.threads = 2}, [&](Index i, std::byte*) {
     if (i == 1) worker = gettid();
   }));
-  EXPECT_TRUE(eventually([&] {
-    std::string status;
-    std::getline(std::ifstream(concat("/proc/self/task/", worker, "/stat")), status);
-    return status.find(") S ") != std::string::npos;
-  }));
+  EXPECT_TRUE(falls_asleep(worker));
   EXPECT_TRUE(on_every_thread({.threads = 2}, [](Index, std::byte*) {}));
 }
 
