@@ -1,16 +1,14 @@
-// Times Faltung on an NVIDIA GPU in f16: layers against cuDNN, and im2col, col2im and convert
-// against a copy.
+// Times Faltung on an NVIDIA GPU: layers against cuDNN, and im2col, col2im and convert against a
+// copy.
 #include <fmt/core.h>
 
 #include <cstdio>
 
-#include "cudnn_layer.hpp"
-#include "faltung/faltung.hpp"
+#include "idle_driver.hpp"
 #include "io/command_line.hpp"
 #include "io/report.hpp"
-#include "io/tensor.hpp"
 #include "io/workload.hpp"
-#include "planner/survey.hpp"
+#include "layer_timing.hpp"
 
 namespace faltung::bench {
 namespace {
@@ -20,21 +18,26 @@ using detail::name_of;
 
 struct Contest {
   std::string_view workload;
-  Layout layout;
-  Index batch;    // of layers with fewer than three axes; 0 keeps each layer's own
-  bool epilogue;  // bias and ReLU
-  double bar;     // cuDNN's time over ours
+  Layout layout = Layout::channels_last;
+  DType type = DType::f16;
+  Index batch = 32;  // of layers with fewer than three axes; 0 keeps each layer's own
+  // A network has bias and ReLU, and is judged by its total time. Other workloads are judged by
+  // the geometric mean of their ratios.
+  bool network = false;
+  double bar = 0;  // cuDNN's time over ours
 };
 
-constexpr std::array kContests{Contest{"resnet50", Layout::channels_last, 32, true, 0.7},
-                               Contest{"resnet50", Layout::channels_first, 32, true, 0.9},
-                               Contest{"depthwise", Layout::channels_last, 32, false, 2},
-                               Contest{"depthwise", Layout::channels_first, 32, false, 2},
-                               Contest{"planar", Layout::channels_last, 0, false, 3},
-                               Contest{"planar", Layout::channels_first, 0, false, 3}};
+constexpr std::array kContests{
+    Contest{.workload = "resnet50", .network = true, .bar = 0.8},
+    Contest{.workload = "resnet50", .layout = Layout::channels_first, .network = true, .bar = 1},
+    Contest{.workload = "depthwise", .bar = 2},
+    Contest{.workload = "depthwise", .layout = Layout::channels_first, .bar = 2},
+    Contest{.workload = "planar", .batch = 0, .bar = 3},
+    Contest{.workload = "planar", .layout = Layout::channels_first, .batch = 0, .bar = 3},
+    Contest{.workload = "resnet50", .type = DType::s8, .network = true, .bar = 0.7}};
 constexpr double kCopyBar = 0.7;
 
-// Both round to f16, and cuDNN's Winograd and FFT lose more.
+// Both round their results, and cuDNN's Winograd and FFT lose more.
 constexpr double kMostDifference = 2e-2;
 
 constexpr std::array kLayerColumns{
@@ -52,66 +55,84 @@ constexpr std::array kMoveColumns{Column{"name", "operation"}, Column{"ms", "ms"
                                   Column{"gb_per_s", "GB/s", 0},
                                   Column{"share", "% of a copy", 0, 100}};
 
-const Options kOnGpu{.device = Device::cuda};
+struct Order {
+  std::string_view name;
+  Layout layout;
+  MatrixFormat format;
+};
 
+constexpr std::array kOrders{
+    Order{"channel_major", Layout::channels_first, {ColumnOrder::channel_major, 1, 1}},
+    Order{"batch_inner", Layout::channels_first, {ColumnOrder::batch_inner, 1, 1}},
+    Order{"tap_major", Layout::channels_last, {ColumnOrder::tap_major, 8, 1}},
+    Order{"blocked4", Layout::blocked4, {ColumnOrder::blocked4, 1, 1}}};
+
+// Leaves out the layers whose channels the layout cannot hold.
 std::vector<cli::Layer> layers_of(const Contest& contest) {
-  Problem defaults{.layout = contest.layout};
-  defaults.x.type = defaults.w.type = defaults.y.type = DType::f16;
-  std::vector<cli::Layer> layers =
-      cli::load_workload(std::string(contest.workload), defaults).layers;
+  std::vector<cli::Layer> layers = cli::load_workload(std::string(contest.workload)).layers;
+  std::erase_if(layers, [&](const cli::Layer& layer) {
+    return contest.layout == Layout::blocked4 && layer.problem.in_channels % 4 != 0;
+  });
   for (cli::Layer& layer : layers) {
-    if (contest.batch > 0 && layer.problem.axes.size() < 3) layer.problem.batch = contest.batch;
-    if (contest.epilogue) layer.problem.activation = {Activation::Kind::relu};
+    Problem& problem = layer.problem;
+    problem.layout = contest.layout;
+    problem.x.type = problem.w.type = problem.y.type = contest.type;
+    if (contest.batch > 0 && problem.axes.size() < 3) problem.batch = contest.batch;
+    if (contest.network) problem.activation = {Activation::Kind::relu};
   }
   return layers;
 }
 
-// L2, relative to `expected`.
-double difference(const std::vector<std::byte>& result, const std::vector<std::byte>& expected) {
-  constexpr Index kEvery = 7;
-  double errors = 0;
-  double squares = 0;
-  for (Index i = 0; i < std::ssize(result) / 2; i += kEvery) {
-    const double want = detail::load_element(expected.data(), DType::f16, i);
-    errors += std::pow(detail::load_element(result.data(), DType::f16, i) - want, 2);
-    squares += want * want;
+// Of the layers that both libraries ran.
+struct Totals {
+  double ours = 0;
+  double theirs = 0;
+  double log_ratios = 0;
+  int layers = 0;
+
+  void add(const LayerTimes& times, Index repeats) {
+    ours += times.chosen.ms * static_cast<double>(repeats);
+    theirs += times.peer.ms * static_cast<double>(repeats);
+    log_ratios += std::log(times.peer.ms / times.chosen.ms);
+    ++layers;
   }
-  return std::sqrt(errors / squares);
-}
+  double geometric_mean() const { return std::exp(log_ratios / layers); }
+};
 
 class Comparison {
  public:
-  Comparison() {
-    check(cudnnCreate(&handle_));
-    check(cudnnSetStream(handle_, stopwatch_.stream()));
-  }
+  explicit Comparison(bool dry) : stopwatch_(dry), cudnn_(stopwatch_) {}
 
   bool results_agree() const { return results_agree_; }
 
   void run(const Contest& contest) {
     cli::Records rows;
-    double ours = 0;
-    double theirs = 0;
-    for (const cli::Layer& layer : layers_of(contest)) {
-      const Duel duel = time_layer(layer.problem, contest.epilogue);
+    Totals totals;
+    const std::vector<cli::Layer> layers = layers_of(contest);
+    for (const cli::Layer& layer : layers) {
+      const LayerTimes times =
+          TimedLayer(layer.problem, stopwatch_, {workspace_.data(), kWorkspaceBytes}).time(cudnn_);
       cli::Record& row = rows.emplace_back(cli::Record{{"name", layer.name},
-                                                       {"ms", duel.chosen.ms},
-                                                       {"solver", duel.chosen.label},
-                                                       {"best", duel.best.label},
-                                                       {"best_ms", duel.best.ms},
-                                                       {"peer", duel.peer.label}});
-      if (duel.peer.ms == HUGE_VAL) continue;
-      row.insert(row.end(), {{"peer_ms", duel.peer.ms},
-                             {"ratio", duel.peer.ms / duel.chosen.ms},
-                             {"difference", duel.difference}});
-      results_agree_ &= duel.difference <= kMostDifference;
-      ours += duel.chosen.ms * static_cast<double>(layer.repeats);
-      theirs += duel.peer.ms * static_cast<double>(layer.repeats);
+                                                       {"ms", times.chosen.ms},
+                                                       {"solver", times.chosen.label},
+                                                       {"best", times.best.label},
+                                                       {"best_ms", times.best.ms},
+                                                       {"peer", times.peer.label}});
+      if (times.peer.ms == HUGE_VAL) continue;
+      row.insert(row.end(), {{"peer_ms", times.peer.ms},
+                             {"ratio", times.peer.ms / times.chosen.ms},
+                             {"difference", times.difference}});
+      results_agree_ &= times.difference <= kMostDifference;
+      totals.add(times, layer.repeats);
     }
+    const double total = totals.theirs / totals.ours;
     rows.push_back(
-        {{"name", "total"}, {"ms", ours}, {"peer_ms", theirs}, {"ratio", theirs / ours}});
-    fmt::print("\n{}, {}: the bar of {} is {}\n", contest.workload, name_of(contest.layout),
-               contest.bar, theirs / ours >= contest.bar ? "met" : "missed");
+        {{"name", "total"}, {"ms", totals.ours}, {"peer_ms", totals.theirs}, {"ratio", total}});
+    rows.push_back({{"name", "geometric mean"}, {"ratio", totals.geometric_mean()}});
+    const bool met = (contest.network ? total : totals.geometric_mean()) >= contest.bar;
+    fmt::print("\n{}, {}, {}: over {} of {} layers, the bar of {} is {}\n", contest.workload,
+               name_of(contest.layout), name_of(contest.type), totals.layers, layers.size(),
+               contest.bar, verdict(met));
     cli::print_table(kLayerColumns, rows);
     std::fflush(stdout);
   }
@@ -119,124 +140,78 @@ class Comparison {
   // Bytes read and written count alike, each once.
   void run_moves() const {
     const Dims many{Index{1} << 27};
-    const DeviceTensor wide(DType::f32, many);
-    const DeviceTensor narrow(DType::f16, many);
-    const double copy_rate = 2.0 * static_cast<double>(wide.bytes()) / stopwatch_.best_ms([&] {
-      check(cudaMemcpyAsync(workspace_.data(), wide.data(), wide.bytes(), cudaMemcpyDefault,
+    const DeviceTensor wide(DType::f32, many, 1);
+    const DeviceTensor narrow(DType::f16, many, 1);
+    const double copy_ms = stopwatch_.best_ms(1, [&](Index /*copy*/) {
+      if (stopwatch_.is_dry()) return;
+      check(cudaMemcpyAsync(workspace_.data(), wide.data(0), wide.bytes(), cudaMemcpyDefault,
                             stream()));
     });
+    const double copy_rate = 2.0 * static_cast<double>(wide.bytes()) / copy_ms;
     cli::Records rows;
-    const auto add = [&](const std::string& name, std::size_t bytes, const Stopwatch::Work& work) {
-      const double ms = stopwatch_.best_ms(work);
-      const double rate = static_cast<double>(bytes) / ms;
+    bool met = true;
+    const auto add = [&](const std::string& name, double bytes, const Stopwatch::Work& work) {
+      const double ms = stopwatch_.best_ms(stopwatch_.copies_for(bytes), work);
+      const double rate = bytes / ms;
+      met &= rate / copy_rate >= kCopyBar;
       rows.push_back(
           {{"name", name}, {"ms", ms}, {"gb_per_s", rate / 1e6}, {"share", rate / copy_rate}});
     };
-    const std::size_t both = wide.bytes() + narrow.bytes();
-    add("f32 to f16", both, [&] { convert(wide.view(), narrow.view(), kOnGpu, stream()); });
-    add("f16 to f32", both, [&] { convert(narrow.view(), wide.view(), kOnGpu, stream()); });
+    const auto both = static_cast<double>(wide.bytes() + narrow.bytes());
+    add("f32 to f16", both,
+        [&](Index) { convert(wide.view(0), narrow.view(0), kOnGpu, stream()); });
+    add("f16 to f32", both,
+        [&](Index) { convert(narrow.view(0), wide.view(0), kOnGpu, stream()); });
 
     for (const Order& order : kOrders) {
-      for (const cli::Layer& layer : layers_of({"resnet50", order.layout, 32})) {
+      for (const cli::Layer& layer : layers_of({.workload = "resnet50", .layout = order.layout})) {
         const Axis& axis = layer.problem.axes[0];
-        if (axis.kernel == 1 ||
-            (order.layout == Layout::blocked4 && layer.problem.in_channels % 4 != 0))
-          continue;
+        if (axis.kernel == 1) continue;
         const Columns columns{
             {axis.kernel, axis.kernel},
             {.stride = axis.stride, .padding = axis.pad_begin, .layout = order.layout},
             order.format};
-        const DeviceTensor x(DType::f16, layer.problem.x_shape());
-        const DeviceTensor matrix(DType::f16, columns.shape(x.view().shape));
+        const Dims shape = layer.problem.x_shape();
+        const double bytes =
+            bytes_of(DType::f16, shape) + bytes_of(DType::f16, columns.shape(shape));
+        const DeviceTensor x(DType::f16, shape, stopwatch_.copies_for(bytes));
+        const DeviceTensor matrix(DType::f16, columns.shape(shape), stopwatch_.copies_for(bytes));
         const std::string name = fmt::format("{} {}", order.name, layer.name);
-        add("im2col " + name, x.bytes() + matrix.bytes(),
-            [&] { im2col(x.view(), matrix.view(), columns, kOnGpu, stream()); });
-        add("col2im " + name, x.bytes() + matrix.bytes(),
-            [&] { col2im(matrix.view(), x.view(), columns, Store::overwrite, kOnGpu, stream()); });
+        add("im2col " + name, bytes,
+            [&](Index i) { im2col(x.view(i), matrix.view(i), columns, kOnGpu, stream()); });
+        add("col2im " + name, bytes, [&](Index i) {
+          col2im(matrix.view(i), x.view(i), columns, Store::overwrite, kOnGpu, stream());
+        });
       }
     }
-    fmt::print("\nA copy moves {:.0f} GB/s; the bar is {:.0f}% of that\n", copy_rate / 1e6,
-               100 * kCopyBar);
+    fmt::print("\nA copy moves {:.0f} GB/s; the bar of {:.0f}% of that is {}\n", copy_rate / 1e6,
+               100 * kCopyBar, verdict(met));
     cli::print_table(kMoveColumns, rows);
+    std::fflush(stdout);
   }
 
  private:
-  struct Duel {
-    Timing chosen;
-    Timing best;
-    Timing peer;
-    double difference = 0;
-  };
-
-  struct Order {
-    std::string_view name;
-    Layout layout;
-    MatrixFormat format;
-  };
-
-  static constexpr std::array kOrders{
-      Order{"channel_major", Layout::channels_first, {ColumnOrder::channel_major, 1, 1}},
-      Order{"batch_inner", Layout::channels_first, {ColumnOrder::batch_inner, 1, 1}},
-      Order{"tap_major", Layout::channels_last, {ColumnOrder::tap_major, 8, 1}},
-      Order{"blocked4", Layout::blocked4, {ColumnOrder::blocked4, 1, 1}}};
+  static constexpr std::size_t kWorkspaceBytes = std::size_t{2} << 30;
 
   cudaStream_t stream() const { return stopwatch_.stream(); }
 
-  Duel time_layer(const Problem& problem, bool epilogue) const {
-    const double weights_count = cli::element_count(problem.w_shape());
-    const DeviceTensor x(DType::f16, problem.x_shape());
-    const DeviceTensor w(DType::f16, {static_cast<Index>(weights_count)},
-                         std::sqrt(static_cast<double>(problem.out_channels) / weights_count));
-    const DeviceTensor bias(DType::f16, {problem.out_channels});
-    const DeviceTensor y(DType::f16, problem.y_shape());
-    const std::span<std::byte> workspace(workspace_.data(), kWorkspaceBytes);
-    const bool last = problem.layout == Layout::channels_last;
-    const Weights weights = Weights::borrow(
-        w.view(), {.bias = epilogue ? bias.view() : View(),
-                   .order = last ? WeightOrder::out_taps_in : WeightOrder::out_in_taps,
-                   .device = Device::cuda});
-    const auto time = [&](const Plan& plan) -> Timing {
-      plan.prepare(weights, {}, stream());
-      return {detail::label(plan), stopwatch_.best_ms([&] {
-                plan.run(x.view(), weights, y.view(), {.workspace = workspace, .stream = stream()});
-              })};
-    };
-
-    Duel duel;
-    duel.best = duel.chosen = time(Plan(problem, kOnGpu));
-    const std::vector<std::byte> ours = y.download();
-
-    // The close rivals show where the cost model errs.
-    constexpr double kClose = 4;
-    const std::vector<detail::Bid> bids = detail::survey(problem, kOnGpu);
-    const double least = detail::cheapest(bids)->candidate->cycles;
-    for (const detail::Bid& bid : bids) {
-      for (const detail::Candidate& candidate : bid.offer.candidates) {
-        if (candidate.cycles > kClose * least) continue;
-        const Timing rival = time(detail::make_plan(problem, kOnGpu, *bid.solver, candidate));
-        if (rival.ms < duel.best.ms) duel.best = rival;
-      }
-    }
-
-    const LayerMemory memory{x.data(), w.data(), epilogue ? bias.data() : nullptr, y.data(),
-                             workspace};
-    duel.peer = CudnnLayer(handle_, problem, memory).fastest(stopwatch_);
-    duel.difference = difference(ours, y.download());
-    return duel;
+  std::string_view verdict(bool met) const {
+    if (stopwatch_.is_dry()) return "not tried";
+    return met ? "met" : "missed";
   }
-
-  static constexpr std::size_t kWorkspaceBytes = std::size_t{2} << 30;
 
   detail::Memory workspace_{Device::cuda, kWorkspaceBytes};
   Stopwatch stopwatch_;
-  cudnnHandle_t handle_ = nullptr;
+  CudnnPeer cudnn_;
   bool results_agree_ = true;
 };
 
-int compare() {
+int compare(bool dry) {
+  static const IdleDriver kIdle;
+  if (dry) detail::gpu::substitute_driver(Device::cuda, &kIdle);
   const std::string gpu = detail::gpu::driver_for(Device::cuda).list().front();
-  fmt::print("{}, cuDNN {}, f16. A ratio is cuDNN's time over ours.\n", gpu, cudnnGetVersion());
-  Comparison comparison;
+  fmt::print("{}; cuDNN {}. A ratio is cuDNN's time over ours.\n", gpu, cudnnGetVersion());
+  Comparison comparison(dry);
   comparison.run_moves();
   for (const Contest& contest : kContests) comparison.run(contest);
   if (comparison.results_agree()) return 0;
@@ -249,7 +224,10 @@ int compare() {
 
 int main(int argc, char** argv) {
   using namespace faltung;
+  bool dry = false;
   return cli::run_program("faltung_gpu_compare", "Times Faltung against cuDNN and against a copy",
-                          {argv + 1, argv + argc},
-                          [](cli::Command program) { program.action(bench::compare); });
+                          {argv + 1, argv + argc}, [&](cli::Command program) {
+                            program.flag("--dry-run", "Plan and check all, but use no GPU", dry);
+                            program.action([&] { return bench::compare(dry); });
+                          });
 }

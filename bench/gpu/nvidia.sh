@@ -1,10 +1,10 @@
 #!/usr/bin/env bash
 # usage: bench/gpu/nvidia.sh --build
 #        bench/gpu/nvidia.sh [REPORT]
-# Tests and times the CUDA back end on this machine's GPU, within 8 minutes and with no network:
+# Tests and times the CUDA back end on this machine's GPU, in under 10 minutes and with no network:
 # conformance, compute-sanitizer, then the comparison with cuDNN. The report goes to REPORT, by
 # default build/nvidia-report.txt. The programs come from build/nvidia, which --build fills on any
-# machine with nvcc and cuDNN, GPU or not.
+# machine with nvcc and cuDNN, GPU or not. Git ignores that folder, so copy it with the checkout.
 set -euo pipefail
 
 root=$(cd "$(dirname "$0")/../.." && pwd)
@@ -31,15 +31,34 @@ step() {
   timeout --kill-after=5 "$2" "${@:3}" || status=$?
   case $status in
     0) printf '== %s: passed\n' "$1" ;;
+    77) printf '== %s: skipped\n' "$1" && return ;;
     124 | 137) printf '== %s: FAILED, not done in %s s\n' "$1" "$2" ;;
     *) printf '== %s: FAILED with status %s\n' "$1" "$status" ;;
   esac
   ((status == 0)) || failed=1
 }
 
+# One test, with its output in one piece.
+conformance() {
+  local failed=0 output
+  output=$(step "$1" 140 "$kit/gpu_hardware_test" --gtest_brief=1 --gtest_filter="$1" 2>&1
+    exit $failed) || failed=1
+  printf '%s\n' "$output"
+  return $failed
+}
+
+# A bad access spoils the GPU's context for good, so each test gets a process. Most of their time
+# goes to the reference on the CPU, so several run at once.
+each_conformance_test() {
+  # shellcheck disable=SC2016 # $1 is the inner shell's
+  "$kit/gpu_hardware_test" --gtest_list_tests --gtest_filter='*/cuda-NoGpu.*' |
+    awk '/^[^ ]/ { suite = $1 } /^ / { print suite $1 }' |
+    xargs --max-args=1 --max-procs="$(nproc)" bash -c 'conformance "$1"' conformance
+}
+
 run() {
   local failed=0 tests=("$kit/gpu_hardware_test" --gtest_brief=1) tool cudnn
-  local sanitized='*AlignedLayers/cuda:*LargeStencils/cuda:*AlignedColumns*/cuda:*Convert*/cuda'
+  local sanitized='*Aligned*/cuda:*Stencils/cuda:*Convert*/cuda'
   # Where there is no other cuDNN, PyTorch's may serve.
   cudnn=$(python3 -c 'import nvidia.cudnn as c; print(c.__path__[0] + "/lib")' 2>/dev/null || true)
   export LD_LIBRARY_PATH=$kit${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}${cudnn:+:$cudnn}
@@ -47,12 +66,14 @@ run() {
   export FALTUNG_TEST_REQUIRE_GPU=1
   cd "$root"
 
-  step conformance 150 "${tests[@]}" --gtest_filter='*/cuda'
+  export kit
+  export -f step conformance each_conformance_test
+  step conformance 150 bash -o pipefail -c each_conformance_test
   for tool in memcheck racecheck; do
     step "compute-sanitizer, $tool" 45 compute-sanitizer --tool "$tool" --error-exitcode 1 \
       "${tests[@]}" --gtest_filter="$sanitized"
   done
-  step "comparison with cuDNN" 210 "$kit/faltung_gpu_compare"
+  step "comparison with cuDNN" 300 "$kit/faltung_gpu_compare"
   return $failed
 }
 

@@ -1,4 +1,4 @@
-// Device memory, and timing by events.
+// Timing by events, of work that finds its tensors in memory and not in the cache.
 #pragma once
 
 #include <cuda_runtime_api.h>
@@ -6,13 +6,11 @@
 #include <algorithm>
 #include <cmath>
 #include <functional>
-#include <random>
-#include <vector>
+#include <string>
 
-#include "core/element.hpp"
+#include "core/index.hpp"
 #include "core/message.hpp"
 #include "faltung/error.hpp"
-#include "planner/venue.hpp"
 
 namespace faltung::bench {
 
@@ -20,58 +18,35 @@ inline void check(cudaError_t status) {
   if (status != cudaSuccess) throw Error(detail::concat("CUDA: ", cudaGetErrorString(status)));
 }
 
-// A dense tensor of random values on the GPU.
-class DeviceTensor {
- public:
-  DeviceTensor(DType type, const Dims& shape, double amplitude = 1)
-      : bytes_(static_cast<std::size_t>(detail::place("a tensor", type, shape).bytes.end)),
-        memory_(Device::cuda, std::max<std::size_t>(bytes_, 1)),
-        view_(memory_.data(), type, shape) {
-    constexpr Index kPeriod = 16381;  // no stride is a multiple of a prime
-    std::vector<std::byte> values(kPeriod * size_of(type));
-    std::mt19937 random(bytes_);
-    std::uniform_real_distribution<double> draw(-amplitude, amplitude);
-    for (Index i = 0; i < kPeriod; ++i) detail::store_element(values.data(), type, i, draw(random));
-    std::size_t filled = std::min(values.size(), bytes_);
-    check(cudaMemcpy(data(), values.data(), filled, cudaMemcpyDefault));
-    for (; filled < bytes_; filled *= 2) {
-      check(cudaMemcpy(data() + filled, data(), std::min(filled, bytes_ - filled),
-                       cudaMemcpyDefault));
-    }
-    check(cudaDeviceSynchronize());
-  }
-
-  const View& view() const { return view_; }
-  std::byte* data() const { return memory_.data(); }
-  std::size_t bytes() const { return bytes_; }
-
-  std::vector<std::byte> download() const {
-    std::vector<std::byte> copy(bytes_);
-    check(cudaDeviceSynchronize());
-    check(cudaMemcpy(copy.data(), data(), bytes_, cudaMemcpyDefault));
-    return copy;
-  }
-
- private:
-  std::size_t bytes_;
-  detail::Memory memory_;
-  View view_;
+struct Timing {
+  std::string label = "declines";
+  double ms = HUGE_VAL;
 };
 
-// Lives as long as the program.
+// Lives as long as the program. In a dry run it calls the work, but touches no GPU, and every time
+// is 1 ms.
 class Stopwatch {
  public:
-  using Work = std::function<void()>;
+  // Queues one run on this copy of its tensors.
+  using Work = std::function<void(Index copy)>;
 
-  Stopwatch() {
+  explicit Stopwatch(bool dry) : dry_(dry) {
+    if (dry) return;
     check(cudaStreamCreateWithFlags(&stream_, cudaStreamNonBlocking));
     check(cudaEventCreate(&start_));
     check(cudaEventCreate(&end_));
+    check(cudaDeviceGetAttribute(&cache_bytes_, cudaDevAttrL2CacheSize, 0));
   }
 
+  bool is_dry() const { return dry_; }
   cudaStream_t stream() const { return stream_; }
 
-  double once_ms(const Work& work) const {
+  // How many copies of `bytes` must take turns, so that each has left L2 when its turn comes again.
+  Index copies_for(double bytes) const {
+    return static_cast<Index>(std::ceil(2.0 * cache_bytes_ / bytes));
+  }
+
+  double once_ms(const std::function<void()>& work) const {
     float ms = 0;
     check(cudaEventRecord(start_, stream_));
     work();
@@ -81,29 +56,42 @@ class Stopwatch {
     return ms;
   }
 
-  // The best of a few rounds. Each replays a graph of several runs, so the host's time to queue
-  // them counts for neither library.
-  double best_ms(const Work& work) const {
+  // The best of a few rounds. Each replays a graph that visits all copies, so the host's time to
+  // queue the runs counts for neither library.
+  double best_ms(Index copies, const Work& work) const {
+    if (dry_) {
+      work(copies - 1);
+      return 1;
+    }
     constexpr int kRounds = 4;
     constexpr double kRoundMs = 2;
-    once_ms(work);
-    const int runs = static_cast<int>(std::clamp(kRoundMs / once_ms(work), 1.0, 20.0));
+    const auto first = [&] { work(0); };
+    once_ms(first);
+    const auto wanted = static_cast<Index>(std::clamp(kRoundMs / once_ms(first), 1.0, 20.0));
+    const Index runs = detail::round_up(wanted, copies);
     cudaGraph_t graph = nullptr;
     cudaGraphExec_t replay = nullptr;
-    check(cudaStreamBeginCapture(stream_, cudaStreamCaptureModeGlobal));
-    for (int i = 0; i < runs; ++i) work();
+    check(cudaStreamBeginCapture(stream_, cudaStreamCaptureModeRelaxed));
+    try {
+      for (Index i = 0; i < runs; ++i) work(i % copies);
+    } catch (const Error&) {
+      cudaStreamEndCapture(stream_, &graph);  // so that the stream can serve the next work
+      throw;
+    }
     check(cudaStreamEndCapture(stream_, &graph));
     check(cudaGraphInstantiate(&replay, graph, 0));
+    const auto round = [&] { check(cudaGraphLaunch(replay, stream_)); };
+    once_ms(round);  // finds the first copy in the cache
     double best = HUGE_VAL;
-    for (int round = 0; round < kRounds; ++round) {
-      best = std::min(best, once_ms([&] { check(cudaGraphLaunch(replay, stream_)); }));
-    }
+    for (int i = 0; i < kRounds; ++i) best = std::min(best, once_ms(round));
     check(cudaGraphExecDestroy(replay));
     check(cudaGraphDestroy(graph));
-    return best / runs;
+    return best / static_cast<double>(runs);
   }
 
  private:
+  bool dry_;
+  int cache_bytes_ = 50 << 20;  // an H100's
   cudaStream_t stream_ = nullptr;
   cudaEvent_t start_ = nullptr;
   cudaEvent_t end_ = nullptr;

@@ -26,6 +26,10 @@ target_compile_definitions(gpu_suite PRIVATE FALTUNG_HARD_CASES="tests/cases/har
 
 faltung_add_test(gpu_hardware_test hardware_test.cpp)
 target_link_libraries(gpu_hardware_test PRIVATE gpu_suite)
+set_tests_properties(gpu_hardware_test PROPERTIES
+  ENVIRONMENT GTEST_FILTER=-NoGpu.* SKIP_RETURN_CODE 77)
+add_test(NAME gpu_refusal COMMAND gpu_hardware_test --gtest_brief=1 --gtest_filter=NoGpu.*)
+set_tests_properties(gpu_refusal PROPERTIES SKIP_RETURN_CODE 77)
 
 add_executable(gpu_emulated_test
   emulated_test.cpp emulator/block.cpp emulator/emulator.cpp emulator/instructions.cpp)
