@@ -37,30 +37,34 @@ class Duel(NamedTuple):
 
 
 def against_ndimage(
-    name: str, image: NDArray[Any], weights: NDArray[Any], bar: float | None = None
+    name: str, image: NDArray[Any], weights: NDArray[Any], bar: float | None = None, **options: Any
 ) -> Duel:
-    ours, peer = faltung.ndimage.correlate, scipy.ndimage.correlate
-    return Duel(name, partial(ours, image, weights), "ndimage", partial(peer, image, weights), bar)
+    ours = partial(faltung.ndimage.correlate, image, weights, **options)
+    return Duel(name, ours, "ndimage", partial(scipy.ndimage.correlate, image, weights), bar)
 
 
 def image_duels() -> Iterator[Duel]:
     image = RANDOM.standard_normal((1080, 1920), np.float32)
     small, medium, large = (RANDOM.standard_normal((k, k), np.float32) for k in (3, 11, 31))
-    yield against_ndimage("1080p f32 3x3", image, small, bar=10)
-    yield against_ndimage("1080p f32 11x11", image, medium, bar=40)
+    yield against_ndimage("1080p f32 3x3", image, small, bar=15)
+    yield against_ndimage("1080p f32 11x11", image, medium, bar=15)
+    yield against_ndimage("3x3, f32 sums", image, small, bar=10, compute_dtype=np.float32)
+    yield against_ndimage("11x11, f32 sums", image, medium, bar=40, compute_dtype=np.float32)
 
-    ours = partial(faltung.ndimage.convolve, image, large, mode="constant")
+    exact = partial(faltung.ndimage.convolve, image, large, mode="constant")
+    ours = partial(exact, compute_dtype=np.float32)
     by_fft = partial(scipy.signal.fftconvolve, image, large, mode="same")
-    yield Duel("1080p f32 31x31", ours, "fftconvolve", by_fft, bar=3)
+    yield Duel("1080p f32 31x31", exact, "fftconvolve", by_fft)
+    yield Duel("31x31, f32 sums", ours, "fftconvolve", by_fft, bar=3)
 
     def by_threaded_fft() -> Any:
         with scipy.fft.set_workers(THREADS):
             return by_fft()
 
-    yield Duel("1080p f32 31x31", ours, "fftconvolve, 2 workers", by_threaded_fft)
+    yield Duel("31x31, f32 sums", ours, "fftconvolve, 2 workers", by_threaded_fft)
 
     masked = np.where(np.arange(1920) < 960, image, 0)
-    ours = partial(faltung.ndimage.convolve, masked, large, mode="constant")
+    ours = partial(faltung.ndimage.convolve, masked, large, **ours.keywords)
     peer = partial(scipy.signal.fftconvolve, masked, large, mode="same")
     yield Duel("the same, half black", ours, "fftconvolve", peer)
 

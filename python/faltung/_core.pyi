@@ -87,13 +87,7 @@ class Unfolding:
 
 def convert(x: Array, out: Array, /) -> None: ...
 def correlate(
-    settings: Settings,
-    input: object,
-    weights: object,
-    pad_begin: list[int],
-    output: object,
-    single: bool,
-    /,
+    settings: Settings, input: object, weights: object, pad_begin: list[int], output: object, /
 ) -> None: ...
 
 # Address, type, shape and strides.

@@ -1,4 +1,4 @@
-"""Filtering a real image: by the library's solvers where they apply, else by a list of taps."""
+"""Filtering a real image: by a list of taps, or in float32 by the library's solvers."""
 
 from typing import Any, NamedTuple
 
@@ -6,17 +6,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from faltung import _core
-from faltung._fast_math import suits_fast_math
 from faltung._functions import conv
 from faltung._keywords import Options, read_settings
 
 # SciPy takes a weight for zero unless its magnitude exceeds this.
 _NEGLIGIBLE = float(np.finfo(np.float64).eps)
-_LARGEST_SINGLE = float(np.finfo(np.float32).max)
 # Interleaved colours fill the vectors of the list of taps as they are. The solvers are twice as
 # fast, but must pull them apart and put them back, which pays only for this many taps (measured).
 _SHORT_AXIS = 32
 _TAPS_TO_SEPARATE_COLOURS = 49
+# With fewer, a search of the image for NaNs costs much of what the solvers gain.
+_TAPS_TO_SEARCH_IMAGE = 400
 
 
 class Border(NamedTuple):
@@ -30,9 +30,15 @@ def filter_image(
     taps: NDArray[Any],
     border: Border,
     result: NDArray[Any],
-    options: Options | None = None,
+    options: Options,
 ) -> None:
-    """The three arrays have one rank. `result` may overlap the others."""
+    """The three arrays have one rank. `result` may overlap the others.
+
+    The sums are SciPy's unless the option `compute_dtype` is "f32".
+    """
+    fill = border.fill if border.mode == "constant" else 0
+    keywords = {"padding_mode": border.mode, "pad_value": fill, **options}
+    settings = read_settings("correlate", keywords)
     if image.size == 0:
         return
     if image.ndim == 0:
@@ -45,18 +51,12 @@ def filter_image(
         target = np.empty(result.shape, result.dtype.newbyteorder("="))
 
     taps = np.array(taps, np.float64, order="C")
-    magnitudes = np.abs(taps)
-    taps[~(magnitudes > _NEGLIGIBLE)] = 0
-    fill = border.fill if border.mode == "constant" else 0
-    keywords = {"padding_mode": border.mode, "pad_value": fill, **(options or {})}
-    single = (
-        image.dtype == target.dtype == np.float32
-        and magnitudes.max() <= _LARGEST_SINGLE
-        and not abs(fill) > _LARGEST_SINGLE
-    )
-    if not (single and _try_solvers(image, taps, border.centres, target, keywords)):
-        settings = read_settings("correlate", keywords)
-        _core.correlate(settings, image, taps, border.centres, target, bool(single))
+    taps[~(np.abs(taps) > _NEGLIGIBLE)] = 0
+    in_float32 = keywords.pop("compute_dtype", None) == "f32"
+    if not (in_float32 and _try_solvers(image, taps, border.centres, target, keywords)):
+        _core.correlate(settings, image, taps, border.centres, target)
+    if in_float32 and target.dtype == bool:  # it was saturated as uint8
+        np.not_equal(target.view(np.uint8), 0, out=target)
     if target is not result:
         result[...] = target
 
@@ -80,6 +80,16 @@ def _solver_order(image: NDArray[Any], taps: NDArray[Any]) -> list[int | None] |
     return [batch, *spatial] if len(spatial) <= 3 else None
 
 
+def _may_multiply_every_weight(image: NDArray[Any], taps: NDArray[Any], fill: float) -> bool:
+    """The solvers do, so zero weights cost them time, and would spread a NaN or an infinity."""
+    used = np.count_nonzero(taps)
+    if used == taps.size:
+        return True
+    if used < max(_TAPS_TO_SEARCH_IMAGE, taps.size / 2):
+        return False
+    return bool(np.isfinite([fill, image.min(), image.max()]).all())
+
+
 def _try_solvers(
     image: NDArray[Any],
     taps: NDArray[Any],
@@ -87,7 +97,10 @@ def _try_solvers(
     result: NDArray[Any],
     keywords: dict[str, Any],
 ) -> bool:
-    if (order := _solver_order(image, taps)) is None:
+    if not image.dtype == result.dtype == np.float32:
+        return False
+    order = _solver_order(image, taps)
+    if order is None or not _may_multiply_every_weight(image, taps, keywords["pad_value"]):
         return False
 
     def arranged(array: NDArray[Any]) -> NDArray[Any]:
@@ -96,11 +109,8 @@ def _try_solvers(
 
     x, w, y = arranged(image), arranged(taps.astype(np.float32)), arranged(result)
     centres = [centres[axis] for axis in order[1:] if axis is not None]
-    fast = suits_fast_math(x, w, keywords["pad_value"])
-    if not fast and not w.all():
-        return False  # the solvers multiply by every weight, and 0 * NaN would spread
     padding = [
         (before, size - 1 - before) for before, size in zip(centres, w.shape[2:], strict=True)
     ]
-    conv(x, w, out=y, padding=padding, math="fast" if fast else "strict", **keywords)
+    conv(x, w, out=y, padding=padding, **keywords)
     return True

@@ -1,8 +1,9 @@
 """`correlate` and `convolve` of scipy.ndimage, with the same arguments and results."""
 
+import contextlib
 import operator
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from numbers import Real
 from typing import Any
 
@@ -10,7 +11,9 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from faltung._arrays import as_array, numpy_view
+from faltung._dtypes import short_name
 from faltung._filter import Border, filter_image
+from faltung._keywords import Options
 
 __all__ = ["convolve", "correlate"]
 
@@ -24,6 +27,11 @@ _PADDING_MODES = {
     "grid-constant": "constant",
     "grid-wrap": "circular",
 }
+_LARGEST_FLOAT32 = float(np.finfo(np.float32).max)
+
+
+class _ArgumentError(ValueError, TypeError, RuntimeError):
+    """SciPy reports a bad argument as any of these three, by no rule, so each must catch it."""
 
 
 def correlate(
@@ -35,12 +43,12 @@ def correlate(
     origin: int | Sequence[int] = 0,
     *,
     axes: int | Sequence[int] | None = None,
+    threads: int | None = None,
+    compute_dtype: DTypeLike | None = None,
 ) -> NDArray[Any]:
     """Correlates an image of any number of dimensions with the weights.
 
-    From float32 to float32 the sums are in float32, and their L2 error is at most 1e-5 of the
-    norm of correlate(|input|, |weights|), provided that this is finite in float32. Every other
-    pair of real types gets SciPy's bits: the sums are in float64, and integers are truncated and
+    The results are SciPy's: the weights and the sums are float64, and integers are truncated and
     wrap. A weight of zero reads nothing, so a NaN under it does not spread.
 
     Args:
@@ -54,8 +62,16 @@ def correlate(
         origin: Moves the weights towards lower indices: one int, or one for each filtered axis.
         axes: The axes to filter, by default all. The weights' dimensions go to them in
             ascending order.
+        threads: How many to use, as in `faltung.conv`.
+        compute_dtype: float32, for faster sums in that type. Integer results are then rounded to
+            nearest even and saturated.
+
+    Raises:
+        ValueError, TypeError, RuntimeError: An argument is wrong. The error is of all three types.
     """
-    return _apply(input, weights, output, mode, cval, origin, axes, mirrored=False)
+    options: Options = {"threads": threads, "compute_dtype": compute_dtype}
+    with _catchable_as_scipys():
+        return _apply(input, weights, output, mode, cval, origin, axes, options, mirrored=False)
 
 
 def convolve(
@@ -67,9 +83,21 @@ def convolve(
     origin: int | Sequence[int] = 0,
     *,
     axes: int | Sequence[int] | None = None,
+    threads: int | None = None,
+    compute_dtype: DTypeLike | None = None,
 ) -> NDArray[Any]:
     """`correlate` with the weights and the origin mirrored, and no conjugation."""
-    return _apply(input, weights, output, mode, cval, origin, axes, mirrored=True)
+    options: Options = {"threads": threads, "compute_dtype": compute_dtype}
+    with _catchable_as_scipys():
+        return _apply(input, weights, output, mode, cval, origin, axes, options, mirrored=True)
+
+
+@contextlib.contextmanager
+def _catchable_as_scipys() -> Iterator[None]:
+    try:
+        yield
+    except (TypeError, ValueError) as error:
+        raise _ArgumentError(*error.args).with_traceback(error.__traceback__) from None
 
 
 def _apply(
@@ -80,6 +108,7 @@ def _apply(
     cval: complex,
     origin: int | Sequence[int],
     axes: int | Sequence[int] | None,
+    options: Options,
     mirrored: bool,
 ) -> NDArray[Any]:
     image, taps = as_array(input, "input"), as_array(weights, "weights")
@@ -92,6 +121,11 @@ def _apply(
         raise TypeError(f"cval is {cval!r}; it must be one number")
     if fill.dtype.kind == "c" and image.dtype.kind != "c":
         raise ValueError(f"cval is {cval!r}; it must be real, like the input")
+    options["compute_dtype"] = _type_of_sums(options["compute_dtype"])
+    if options["compute_dtype"] == "f32":
+        _check_fits_float32("weights", taps)
+        if _PADDING_MODES[mode] == "constant":
+            _check_fits_float32("cval", fill)
 
     taps, centres = _spread(taps, origin, axes, image.ndim)
     if mirrored:
@@ -104,9 +138,9 @@ def _apply(
     result = _result(output, image, is_complex)
     border = Border(_PADDING_MODES[mode], float(fill.real), centres)
     if is_complex:
-        _filter_complex(image, taps, border, float(fill.imag), result)
+        _filter_complex(image, taps, border, float(fill.imag), result, options)
     else:
-        filter_image(image, taps, border, result)
+        filter_image(image, taps, border, result, options)
     return result
 
 
@@ -125,6 +159,21 @@ def _numbers(name: str, values: NDArray[Any]) -> NDArray[Any]:
     if not np.can_cast(values.dtype, np.clongdouble):
         raise TypeError(f"{name} has dtype {values.dtype}; it must hold numbers")
     return values
+
+
+def _type_of_sums(compute_dtype: Any) -> str:
+    if compute_dtype is None:
+        return "f64"
+    with contextlib.suppress(TypeError):
+        if (name := short_name(compute_dtype, "compute_dtype")) in ("f32", "f64"):
+            return name
+    raise ValueError(f"compute_dtype is {compute_dtype!r}; it must be float32, float64 or None")
+
+
+def _check_fits_float32(name: str, values: NDArray[Any]) -> None:
+    magnitudes = np.abs(values.astype(np.complex128))
+    if (wrong := values[np.isfinite(magnitudes) & (magnitudes > _LARGEST_FLOAT32)]).size:
+        raise ValueError(f"{name} holds {wrong[0]}, which float32 cannot; leave out compute_dtype")
 
 
 def _ints(name: str, values: Any) -> list[int]:
@@ -189,20 +238,29 @@ def _result(output: Any, image: NDArray[Any], is_complex: bool) -> NDArray[Any]:
 
 
 def _filter_complex(
-    image: NDArray[Any], taps: NDArray[Any], border: Border, fill_imag: float, result: NDArray[Any]
+    image: NDArray[Any],
+    taps: NDArray[Any],
+    border: Border,
+    fill_imag: float,
+    result: NDArray[Any],
+    options: Options,
 ) -> None:
-    def product(pixels: NDArray[Any], factors: NDArray[Any], edge: Border) -> NDArray[Any]:
-        part = np.empty(result.shape, result.real.dtype)
-        filter_image(pixels, factors, edge, part)
+    """Rounds as SciPy does: the product of two parts to the result's type or to the image's."""
+
+    def product(
+        pixels: NDArray[Any], factors: NDArray[Any], edge: Border, like: NDArray[Any]
+    ) -> NDArray[Any]:
+        part = np.empty(result.shape, like.real.dtype.name)
+        filter_image(pixels, factors, edge, part, options)
         return part
 
     imag_border = border._replace(fill=fill_imag)
-    real = product(image.real, taps.real, border)
-    if image.dtype.kind != "c":
-        imag = product(image, taps.imag, border)
+    real = product(image.real, taps.real, border, like=result)
+    if taps.dtype.kind != "c":
+        imag = product(image.imag, taps, imag_border, like=result)
     else:
-        imag = product(image.imag, taps.real, imag_border)
-        if taps.dtype.kind == "c":
-            real -= product(image.imag, taps.imag, imag_border)
-            imag += product(image.real, taps.imag, border)
+        imag = product(image.real, taps.imag, border, like=result)
+        if image.dtype.kind == "c":
+            real -= product(image.imag, taps.imag, imag_border, like=image)
+            imag += product(image.imag, taps.real, imag_border, like=image)
     result.real[...], result.imag[...] = real, imag

@@ -27,13 +27,13 @@ Pixel pixel_of(nb::dlpack::dtype type) {
 }
 
 void correlate(const Settings& settings, const InputImage& input, const DenseWeights& weights,
-               const nb::list& pad_begin, const OutputImage& output, bool single) {
+               const nb::list& pad_begin, const OutputImage& output) {
   ImageFilter filter{.weights = weights.data(),
                      .mode = settings.geometry.padding_mode,
                      .pad_value = settings.geometry.pad_value,
                      .input_type = pixel_of(input.dtype()),
-                     .output_type = pixel_of(output.dtype())};
-  filter.single = single && filter.input_type == Pixel::f32 && filter.output_type == Pixel::f32;
+                     .output_type = pixel_of(output.dtype()),
+                     .sums_in_f32 = settings.compute == DType::f32};
   const std::size_t rank = input.ndim();
   if (rank == 0 || input.size() == 0 || weights.size() == 0 || weights.ndim() != rank ||
       !std::equal(input.shape_ptr(), input.shape_ptr() + rank, output.shape_ptr(),

@@ -1,8 +1,8 @@
 import inspect
+import pickle
 import platform
 import tracemalloc
 from fractions import Fraction
-from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -11,13 +11,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 from oracle import views
 
-from faltung import _filter, ndimage
+from faltung import ndimage
 from faltung._filter import Border, filter_image
 
 MODES = ["reflect", "constant", "nearest", "mirror", "wrap"]
 MODES += ["grid-mirror", "grid-constant", "grid-wrap"]
 INTEGERS = [np.dtype(f"{kind}{size}") for kind in "ui" for size in (1, 2, 4, 8)]
-EXACT = [*INTEGERS, np.dtype(bool), np.dtype(np.float64)]
+EXACT = [*INTEGERS, np.dtype(bool), np.dtype(np.float32), np.dtype(np.float64)]
 RANDOM = np.random.default_rng(0)
 on_x86 = pytest.mark.skipif(
     platform.machine() != "x86_64", reason="elsewhere SciPy may fuse its sums, and saturates"
@@ -51,7 +51,7 @@ def filters(draw):
 
 
 def assert_single_precision(actual, name, image, weights, **arguments):
-    """The promise for float32: NaN where SciPy has it, and a small L2 error elsewhere."""
+    """The promise for float32 sums: NaN where SciPy has it, and a small L2 error elsewhere."""
     peer = getattr(scipy.ndimage, name)
     expected = peer(image, weights, np.float64, **arguments)
     bound = peer(abs(image), abs(weights), **arguments | {"cval": abs(arguments.get("cval", 0))})
@@ -68,12 +68,13 @@ def test_the_signature_is_scipys(name):
         listed = inspect.signature(getattr(module, name)).parameters.values()
         return [(p.name, p.kind, p.default) for p in listed]
 
-    assert parameters(ndimage) == parameters(scipy.ndimage)
+    ours = [(name, inspect.Parameter.KEYWORD_ONLY, None) for name in ("threads", "compute_dtype")]
+    assert parameters(ndimage) == parameters(scipy.ndimage) + ours
 
 
 @on_x86
-@given(filters(), views(), st.sampled_from(EXACT), st.sampled_from([None, *EXACT, np.float32]))
-def test_exact_types_get_scipys_bits(case, view, dtype, output):
+@given(filters(), views(), st.sampled_from(EXACT), st.sampled_from([None, *EXACT]))
+def test_real_types_get_scipys_bits(case, view, dtype, output):
     name, image, weights, arguments = case
     image = view(image > 60 if dtype.kind == "b" else image, dtype)
     expected = getattr(scipy.ndimage, name)(image, weights, output, **arguments)
@@ -83,22 +84,30 @@ def test_exact_types_get_scipys_bits(case, view, dtype, output):
 
 
 @given(filters(), views(), st.sampled_from([1, np.nan, np.inf]))
-def test_float32_is_within_its_tolerance(case, view, odd_one):
+def test_float32_sums_are_within_their_tolerance(case, view, odd_one):
     name, image, weights, arguments = case
     image.flat[image.size // 3] = odd_one
     image, out = view(image), view(image.T).T
-    assert getattr(ndimage, name)(image, weights, out, **arguments) is out
+    assert getattr(ndimage, name)(image, weights, out, compute_dtype="f32", **arguments) is out
     assert_single_precision(out, name, image, weights, **arguments)
 
 
-@given(filters(), st.sampled_from([(1, 1j), (1j, 1), (1j, 1j)]))
-def test_complex_numbers(case, units):
+@on_x86
+@given(
+    filters(),
+    st.sampled_from([(1, 1j), (1j, 1), (1j, 1j)]),
+    st.booleans(),
+    st.sampled_from([None, np.complex64, np.complex128]),
+)
+def test_complex_numbers_get_scipys_bits(case, units, is_short, output):
     name, image, weights, arguments = case
     image, weights = image + units[0] * np.flip(image), weights + units[1] * np.flip(weights)
-    arguments["cval"] += units[0]
+    if is_short:
+        image = image.astype(np.result_type(np.float32, units[0]))
+    arguments |= {"cval": arguments["cval"] + units[0], "output": output}
     expected = getattr(scipy.ndimage, name)(image, weights, **arguments)
     actual = getattr(ndimage, name)(image, weights, **arguments)
-    np.testing.assert_allclose(actual, expected, rtol=0, atol=1e-9, strict=True)
+    np.testing.assert_array_equal(actual, expected, strict=True)
 
 
 LARGE = [
@@ -128,10 +137,11 @@ def test_images_of_many_tiles_on_every_isa(shape, kernel):
 
 @pytest.mark.parametrize(("shape", "kernel"), LARGE)
 @pytest.mark.parametrize("first_weight", [0, 1])
-def test_large_float32_images(shape, kernel, first_weight):
+def test_large_images_summed_in_float32(shape, kernel, first_weight):
     image, weights = RANDOM.random(shape, np.float32), RANDOM.random(kernel)
     weights.flat[0] = first_weight
-    assert_single_precision(ndimage.convolve(image, weights), "convolve", image, weights)
+    actual = ndimage.convolve(image, weights, compute_dtype=np.float32, threads=3)
+    assert_single_precision(actual, "convolve", image, weights)
 
 
 @pytest.mark.parametrize(
@@ -144,25 +154,72 @@ def test_large_float32_images(shape, kernel, first_weight):
     ],
 )
 @pytest.mark.parametrize("mode", ["reflect", "constant", "wrap"])
-def test_large_kernels_take_fast_math(shape, kernel, origin, mode, monkeypatch):
-    spy = Mock(wraps=_filter.conv)
-    monkeypatch.setattr(_filter, "conv", spy)
+def test_large_kernels_with_some_zeros_summed_in_float32(shape, kernel, origin, mode):
     image = RANDOM.standard_normal(shape, np.float32)[::-1]
     weights = RANDOM.standard_normal(kernel) * (RANDOM.random(kernel) < 0.98)
     arguments = {"mode": mode, "cval": 2, "origin": origin}
-    actual = ndimage.correlate(image, weights, **arguments)
-    assert spy.call_args.kwargs["math"] == "fast"
+    actual = ndimage.correlate(image, weights, compute_dtype=np.float32, **arguments)
     expected = ndimage.correlate(image, weights, np.float64, **arguments)
     assert np.linalg.norm(actual - expected) <= 1e-5 * np.linalg.norm(expected)
 
 
-@pytest.mark.parametrize("patch", [0, 1e-6, 1e6, np.nan, -np.inf])
-def test_a_dark_or_bright_patch_does_not_disturb_its_surroundings(patch):
+@pytest.mark.parametrize("patch", [np.nan, -np.inf])
+@pytest.mark.parametrize("corner", [0, 1])
+def test_a_patch_does_not_disturb_the_float32_sums_around_it(patch, corner):
     image = RANDOM.uniform(1, 2, (430, 470)).astype(np.float32)
     image[100:125, 200:225] = patch
     weights = RANDOM.uniform(1, 2, (21, 21))
-    expected = ndimage.correlate(image, weights, np.float64)
-    np.testing.assert_allclose(ndimage.correlate(image, weights), expected, rtol=1e-5)
+    weights[0, 0] = corner
+    actual = ndimage.correlate(image, weights, compute_dtype=np.float32)
+    np.testing.assert_allclose(actual, ndimage.correlate(image, weights, np.float64), rtol=1e-4)
+
+
+def test_focal_count():
+    forest = np.ones((200, 200), np.float32)
+    forest[50:55, 50:55] = 0
+    assert (ndimage.convolve(forest, np.ones((21, 21))) == 441).sum() == 39375
+
+
+def test_lowest_float_as_no_data():
+    heights = RANDOM.uniform(100, 200, (64, 64)).astype(np.float32)
+    heights[20:40, 20:40] = np.finfo(np.float32).min
+    mean = np.full((5, 5), 1 / 25)
+    expected = scipy.ndimage.convolve(heights, mean)
+    np.testing.assert_allclose(ndimage.convolve(heights, mean), expected, rtol=2e-7)
+
+
+def test_derivative_on_a_large_offset():
+    pascals = RANDOM.normal(101_325, 0.05, (64, 64)).astype(np.float32)
+    kernel = scipy.ndimage.gaussian_laplace(np.pad([[1.0]], 8), 2, mode="constant")
+    kernel -= kernel.mean()
+    actual, expected = (module.correlate(pascals, kernel) for module in (ndimage, scipy.ndimage))
+    assert np.linalg.norm(actual - expected) <= 1e-6 * np.linalg.norm(expected)
+
+
+def test_mean_of_ones_is_one():
+    assert (ndimage.correlate(np.ones((9, 9), np.float32), np.full((5, 5), 1 / 25)) == 1).all()
+
+
+@pytest.mark.parametrize("isa", ["portable", "avx2", "avx512"])
+@pytest.mark.parametrize("dtype", [*INTEGERS, np.dtype(bool)])
+def test_float32_sums_are_rounded_and_saturated(dtype, isa):
+    powers = 2.0 ** np.arange(70)
+    sums = np.concatenate([powers, powers - 0.5, powers * 1.5, powers * 0.99999994, [0, 0.4, 0.6]])
+    sums = np.concatenate([sums, -sums]).astype(np.float32)
+    low, high = (0, 1) if dtype.kind == "b" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
+    expected = [min(max(round(value), low), high) for value in sums.tolist()] + [0, high, low]
+    image = np.append(sums, [np.nan, np.inf, -np.inf])
+    actual, options = np.empty(image.shape, dtype), {"isa": isa, "compute_dtype": "f32"}
+    filter_image(image, np.ones(1), Border("constant", 0, [0]), actual, options)
+    assert actual.tobytes() == np.array(expected, dtype).tobytes()
+
+
+@pytest.mark.parametrize("dtype", EXACT)
+def test_any_pixels_can_be_summed_in_float32(dtype):
+    image, weights = RANDOM.integers(0, 9, (40, 50, 3)).astype(dtype), [[0.25, 1, 0], [2, 0.5, 1]]
+    expected = scipy.ndimage.correlate(image, weights, np.float64, axes=(0, 1))
+    actual = ndimage.correlate(image, weights, np.int16, axes=(0, 1), compute_dtype=np.float32)
+    np.testing.assert_array_equal(actual, np.rint(expected))
 
 
 @on_x86
@@ -178,8 +235,8 @@ def test_sums_of_any_size_become_scipys_integers(dtype):
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 @pytest.mark.parametrize("nothing", [0, 1e-17, np.nan])
 def test_a_nan_under_a_zero_weight_does_not_spread(dtype, nothing):
-    image = np.array([1, 2, np.nan, 4, 5], dtype)
-    actual = ndimage.correlate(image, [1, nothing, 1], mode="constant", cval=np.inf)
+    image, weights = np.array([1, 2, np.nan, 4, 5], dtype), [1, nothing, 1]
+    actual = ndimage.correlate(image, weights, mode="constant", cval=np.inf, compute_dtype=dtype)
     np.testing.assert_array_equal(actual, [np.inf, np.nan, 6, np.nan, np.inf])
 
 
@@ -260,8 +317,18 @@ def test_integer_pixels_are_not_converted_whole():
         ({"origin": 0.5}, TypeError, "origin is 0.5"),
         ({"axes": (0, 2)}, ValueError, r"axes is \(0, 2\)"),
         ({"axes": (0, -2)}, ValueError, "none may be repeated"),
+        ({"threads": 0}, ValueError, "threads is 0"),
+        ({"threads": 1.5, "input": np.ones((0, 4))}, TypeError, "threads is 1.5"),
+        ({"compute_dtype": np.float16}, ValueError, "it must be float32, float64 or None"),
+        ({"compute_dtype": "quick"}, ValueError, "it must be float32, float64 or None"),
+        ({"compute_dtype": "f32", "weights": [[1e40]]}, ValueError, r"weights holds 1e\+40"),
+        ({"compute_dtype": "f32", "mode": "constant", "cval": 1e40}, ValueError, "cval holds"),
     ],
 )
 def test_bad_arguments(fault, error, message):
-    with pytest.raises(error, match=message):
-        ndimage.correlate(**{"input": np.ones((4, 4)), "weights": np.ones((3, 3)), **fault})
+    arguments = {"input": np.ones((4, 4)), "weights": np.ones((3, 3)), **fault}
+    with pytest.raises(error, match=message) as ours:
+        ndimage.correlate(**arguments)
+    with pytest.raises((RuntimeError, TypeError, ValueError)) as scipys:
+        scipy.ndimage.correlate(**arguments)
+    assert isinstance(pickle.loads(pickle.dumps(ours.value)), scipys.type)

@@ -126,11 +126,13 @@ void apply_filter(const ImageFilter& filter, const std::byte* input, std::byte* 
   const Isa isa = detail::target_for(options.isa).isa;
   // The reference's threads keep subnormals, as SciPy does.
   const detail::TeamSpec spec = detail::team_for(options, Algorithm::reference);
-  if (filter.single) {
-    TiledFilter(filter, single_kernels(isa), spec.threads).run(input, output, spec);
-  } else {
-    const RowKernels<double> kernels = exact_kernels(isa, filter.input_type, filter.output_type);
+  const auto run = [&](const auto& kernels) {
     TiledFilter(filter, kernels, spec.threads).run(input, output, spec);
+  };
+  if (filter.sums_in_f32) {
+    run(f32_kernels(isa, filter.input_type, filter.output_type));
+  } else {
+    run(exact_kernels(isa, filter.input_type, filter.output_type));
   }
 }
 

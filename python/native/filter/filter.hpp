@@ -27,7 +27,7 @@ struct ImageFilter {
   double pad_value;
   Pixel input_type;
   Pixel output_type;
-  bool single;  // sum in f32, which both types must then be
+  bool sums_in_f32;  // and not as SciPy sums
 };
 
 // The two images must not overlap.

@@ -28,10 +28,24 @@ HWY_INLINE Signed truncated(double sum) {
   return static_cast<Signed>(std::fabs(sum) < -kLowest ? sum : kLowest);
 }
 
+template <class T>
+HWY_INLINE T saturated(float sum) {
+  using Limits = std::numeric_limits<T>;
+  const float whole = std::nearbyint(std::isnan(sum) ? 0 : std::max<float>(sum, Limits::min()));
+  if constexpr (Limits::digits < std::numeric_limits<float>::digits) {
+    return static_cast<T>(static_cast<std::int32_t>(std::min<float>(whole, Limits::max())));
+  } else {
+    // As a float the largest value rounds up, out of range.
+    return whole < static_cast<float>(Limits::max()) ? static_cast<T>(whole) : Limits::max();
+  }
+}
+
 template <class T, class Sum>
 HWY_INLINE T to_pixel(Sum sum) {
   if constexpr (std::is_floating_point_v<T>) {
     return static_cast<T>(sum);
+  } else if constexpr (std::is_same_v<Sum, float>) {
+    return saturated<T>(sum);
   } else if constexpr (std::is_same_v<T, std::uint64_t>) {
     if (std::fabs(sum) >= 0x1p64) return 0;
     if (std::fabs(sum) >= 0x1p63) return sum < 0 ? -static_cast<T>(-sum) : static_cast<T>(sum);
@@ -123,19 +137,20 @@ void sum_row(const Sum* window, std::span<const Tap<Sum>> taps, Sum* sums, Index
   } while (!taps.empty());
 }
 
-template <class... Ts>
-RowKernels<double> exact_among(Pixel input, Pixel output) {
-  return {std::array{load_run<Ts, double>...}[static_cast<std::size_t>(input)],
-          std::array{store_run<Ts, double>...}[static_cast<std::size_t>(output)], sum_row<double>};
+template <class Sum, class... Ts>
+RowKernels<Sum> kernels_among(Pixel input, Pixel output) {
+  return {std::array{load_run<Ts, Sum>...}[static_cast<std::size_t>(input)],
+          std::array{store_run<Ts, Sum>...}[static_cast<std::size_t>(output)], sum_row<Sum>};
 }
 
 // The types are in the order of Pixel.
-[[maybe_unused]] constexpr auto kExact =
-    &exact_among<std::uint8_t, std::uint16_t, std::uint32_t, std::uint64_t, std::int8_t,
-                 std::int16_t, std::int32_t, std::int64_t, float, double>;
+template <class Sum>
+constexpr auto kKernels =
+    &kernels_among<Sum, std::uint8_t, std::uint16_t, std::uint32_t, std::uint64_t, std::int8_t,
+                   std::int16_t, std::int32_t, std::int64_t, float, double>;
 
-[[maybe_unused]] constexpr RowKernels<float> kSingle = {load_run<float, float>,
-                                                        store_run<float, float>, sum_row<float>};
+[[maybe_unused]] constexpr auto kExact = kKernels<double>;
+[[maybe_unused]] constexpr auto kInF32 = kKernels<float>;
 
 }  // namespace
 }  // namespace faltung::python::HWY_NAMESPACE
@@ -148,8 +163,8 @@ RowKernels<double> exact_kernels(Isa isa, Pixel input, Pixel output) {
   return FALTUNG_FOR_ISA(isa, kExact)(input, output);
 }
 
-RowKernels<float> single_kernels(Isa isa) {
-  return FALTUNG_FOR_ISA(isa, kSingle);
+RowKernels<float> f32_kernels(Isa isa, Pixel input, Pixel output) {
+  return FALTUNG_FOR_ISA(isa, kInF32)(input, output);
 }
 
 }  // namespace faltung::python

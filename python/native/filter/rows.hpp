@@ -42,7 +42,7 @@ struct RowKernels {
 // wrap as they do on x86-64.
 RowKernels<double> exact_kernels(Isa isa, Pixel input, Pixel output);
 
-// From f32 to f32, fused.
-RowKernels<float> single_kernels(Isa isa);
+// Fused sums in f32. Integers are rounded to nearest even and saturated, and NaN becomes zero.
+RowKernels<float> f32_kernels(Isa isa, Pixel input, Pixel output);
 
 }  // namespace faltung::python
