@@ -59,10 +59,12 @@ class TorchKind(Kind):
         self._torch: Any = sys.modules["torch"]
         self._types = {short: getattr(self._torch, long) for short, long in LONG_NAMES.items()}
         self._duals = self._torch.autograd.forward_ad
+        self._masked_tensor = self._torch.masked.MaskedTensor
         # Several microseconds quicker than Tensor.__dlpack__.
         self._export = self._torch.utils.dlpack.to_dlpack
 
     def borrow(self, array: Any, name: str, writable: bool) -> Array:
+        self._refuse_masked(array, name)
         if (array.requires_grad and self._torch.is_grad_enabled()) or (
             self._duals._current_level >= 0 and self._duals.unpack_dual(array).tangent is not None
         ):
@@ -94,13 +96,19 @@ class TorchKind(Kind):
             self._torch.autograd.graph.increment_version(array)
 
     def copy(self, array: Any, name: str) -> Any:
+        self._refuse_masked(array, name)
         return array.detach().clone(memory_format=self._torch.contiguous_format)
 
     def dense(self, array: Any, name: str) -> Any:
+        self._refuse_masked(array, name)
         return array.contiguous()
 
     def beside(self, like: Any, values: np.ndarray[Any, Any]) -> Any:
         return self._torch.tensor(values, device=like.device)
+
+    def _refuse_masked(self, array: Any, name: str) -> None:
+        if isinstance(array, self._masked_tensor):
+            raise _mask_error(name, "its method to_tensor")
 
 
 class DLPackKind(Kind):
@@ -157,14 +165,45 @@ def _gpu_library(array: Any) -> Any:
 
 
 def as_array(values: Any, name: str) -> np.ndarray[Any, Any]:
+    if type(values) is np.ndarray:
+        return values
+    refuse_masked(values, name)
     try:
-        return np.asarray(values)
+        array = np.asanyarray(values)
     except ValueError as error:  # such as lists of uneven lengths
         raise ValueError(f"{name} is not an array: {error}") from None
+    refuse_masked(array, name)  # as `__array__` may return one
+    return np.asarray(array)
+
+
+def refuse_masked(values: Any, name: str) -> None:
+    """A masked array in which nothing is masked may pass, as netCDF4 returns one for any data."""
+    masked_arrays = sys.modules.get("numpy.ma")  # slow to import, and none exist without it
+    if masked_arrays is None:
+        return
+    if isinstance(values, list | tuple):
+        for item in values:
+            if not isinstance(item, float | int):
+                refuse_masked(item, name)
+    elif isinstance(values, np.ndarray):
+        if masked_arrays.is_masked(values):
+            raise _mask_error(name, "numpy.ma.filled")
+    elif masked_arrays.isMaskedArray(getattr(values, "_meta", None)):  # Dask's sample of a chunk
+        raise _mask_error(name, "dask.array.ma.filled")
+
+
+def _mask_error(name: str, filler: str) -> ValueError:
+    return ValueError(
+        f"{name} has a mask, which would be lost, and the values under it taken for data; "
+        f"replace them first, with {filler}"
+    )
 
 
 def numpy_view(array: Any, name: str) -> np.ndarray[Any, Any]:
     """Never a copy, to which a result would be written in vain."""
+    if type(array) is np.ndarray:
+        return array
+    refuse_masked(array, name)
     try:
         return np.asarray(array if isinstance(array, np.ndarray) else memoryview(array))
     except TypeError:

@@ -5,13 +5,14 @@ from typing import Any
 import numpy as np
 
 from faltung import _core
-from faltung._arrays import as_array, kind_of, read, read_optional
+from faltung._arrays import as_array, kind_of, read, read_optional, refuse_masked
 from faltung._dtypes import numpy_type
 
 _LARGEST_SCALE = float(np.finfo(np.float32).max)
 
 
 def _numbers(values: Any, name: str, kinds: str, expected: str) -> np.ndarray[Any, Any]:
+    refuse_masked(values, name)
     # Through a list, which is the one way out of every library and device.
     numbers = np.atleast_1d(
         as_array(values.tolist() if hasattr(values, "tolist") else values, name)

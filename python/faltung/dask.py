@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from faltung import _functions
+from faltung._arrays import as_array, refuse_masked
 from faltung._core import Request
 from faltung._halo import Axis, Piece, Window, windows
 from faltung._keywords import Activation, Keywords, read_settings
@@ -51,9 +52,9 @@ def conv(
     settings = read_settings("conv", keywords, activation)
     x = _as_dask(x, "x")
     layer: dict[str, Any] = {
-        "w": np.array(w),
-        "bias": None if bias is None else np.array(bias),
-        "w_scale": None if w_scale is None else np.array(w_scale),
+        "w": as_array(w, "w").copy(),
+        "bias": None if bias is None else as_array(bias, "bias").copy(),
+        "w_scale": None if w_scale is None else as_array(w_scale, "w_scale").copy(),
         "activation": activation,
         "threads": 1,
         **keywords,
@@ -91,7 +92,9 @@ def conv(
 
 
 def _as_dask(array: Any, name: str) -> Any:
-    lazy = da.asarray(array)
+    refuse_masked(array, name)
+    lazy = da.asarray(np.asarray(array) if isinstance(array, np.ndarray) else array)
+    refuse_masked(lazy, name)
     if any(math.isnan(size) for size in lazy.shape):
         raise ValueError(f"{name} has shape {lazy.shape}; call compute_chunk_sizes() on it first")
     return lazy
@@ -155,5 +158,5 @@ def _convolve_chunk(
         places = [itertools.starmap(slice, itertools.pairwise(axis)) for axis in ends]
         x = np.empty([axis[-1] for axis in ends], x.dtype.newbyteorder("="))
         for place, part in zip(itertools.product(*places), parts, strict=True):
-            x[place] = part
+            x[place] = as_array(part, "x")
     return layer(x, padding=[window[dim].padding for dim in axes], residual=residual)

@@ -3,7 +3,9 @@
 import array
 import sys
 import tracemalloc
+from functools import partial
 
+import dask.array as da
 import numpy as np
 import pytest
 import torch
@@ -159,3 +161,64 @@ def test_autograd_notices_a_write_to_out():
     faltung.conv(X, W, out=out)
     with pytest.raises(RuntimeError, match="modified by an inplace operation"):
         loss.backward()
+
+
+def masked(values):
+    return np.ma.masked_array(values, np.arange(values.size).reshape(values.shape) == 0)
+
+
+class MaskedOnDisk:
+    """Like a variable of netCDF4."""
+
+    def __init__(self, values):
+        self.values = values
+
+    def __array__(self, dtype=None, copy=None):
+        return masked(self.values)
+
+
+ONE, RESULT = np.ones(1, np.float32), np.zeros((1, 1, 4), np.float32)
+BYTES, BYTE_TAPS = X.astype(np.uint8), W.astype(np.int8)
+SCALES = {"x_scale": 1, "x_zero_point": 0, "y_scale": 1, "y_zero_point": 0}
+# Each call, with the arrays that it can be given.
+CALLS = [
+    (faltung.conv, {"x": X, "w": BYTE_TAPS, "w_scale": ONE, "bias": ONE, "residual": RESULT}),
+    (faltung.conv_transpose, {"x": RESULT, "w": W, "out": X.copy()}),
+    (partial(faltung.conv_grad_input, input_shape=X.shape), {"grad_y": RESULT, "w": W}),
+    (partial(faltung.conv_grad_weight, weight_shape=W.shape), {"x": X, "grad_y": RESULT}),
+    (faltung.conv_grad_bias, {"grad_y": RESULT, "out": ONE.copy()}),
+    (faltung.conv_integer, {"x": BYTES, "w": BYTE_TAPS, "w_zero_point": np.ones(1, int)}),
+    (lambda x, **weights: faltung.Conv(**weights)(x), {"x": X, "w": W, "bias": ONE}),
+    (partial(faltung.QuantizedConv, **SCALES), {"w": BYTE_TAPS, "w_scale": ONE}),
+    (partial(faltung.im2col, kernel=3), {"x": X}),
+    (partial(faltung.col2im, input_shape=(1, 1, 7), kernel=2), {"columns": X}),
+    (partial(faltung.pack_weights, order="tap_major"), {"w": W}),
+    (partial(faltung.convert, dtype="f16"), {"x": X}),
+    (faltung.ndimage.convolve, {"input": X, "weights": W, "output": X.copy(), "cval": ONE[0]}),
+    (faltung.dask.conv, {"x": X, "w": BYTE_TAPS, "w_scale": ONE, "bias": ONE, "residual": RESULT}),
+]
+
+
+@pytest.mark.parametrize(("call", "arrays"), CALLS)
+def test_a_mask_is_not_dropped_in_silence(call, arrays):
+    call(**{name: np.ma.masked_array(values, False) for name, values in arrays.items()})
+    for name, values in arrays.items():
+        with pytest.raises(ValueError, match=f"^{name} has a mask.*numpy.ma.filled"):
+            call(**{**arrays, name: masked(values)})
+
+
+@pytest.mark.filterwarnings("ignore:.*MaskedTensors is in prototype stage")
+@pytest.mark.parametrize(
+    "wrap",
+    [
+        MaskedOnDisk,
+        lambda w: da.from_array(masked(w)),
+        lambda w: [list(masked(w[0]))],
+        lambda w: torch.masked.masked_tensor(torch.tensor(w), torch.tensor(w > 0)),
+    ],
+)
+def test_other_kinds_of_mask_are_refused_too(wrap):
+    with pytest.raises(ValueError, match="w has a mask"):
+        faltung.conv(X, wrap(W))
+    with pytest.raises(ValueError, match="w has a mask"):
+        faltung.Conv(wrap(W))

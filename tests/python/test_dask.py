@@ -106,3 +106,15 @@ def test_from_zarr_to_zarr_on_a_cluster(tmp_path):
 def test_bad_arguments_raise_before_anything_is_computed(fault, error, message):
     with pytest.raises(error, match=message):
         faltung.dask.conv(**{"x": da.ones((1, 2, 8, 8, 8), dtype=np.float32), "w": W, **fault})
+
+
+@pytest.mark.parametrize("chunks", [2, -1])
+def test_masked_chunks_are_refused_as_soon_as_they_show(chunks):
+    x = da.ma.masked_less(da.from_array(RANDOM.random((1, 2, 4, 4, 4)) - 0.5, chunks), 0)
+    with pytest.raises(ValueError, match=r"x has a mask.*dask\.array\.ma\.filled"):
+        faltung.dask.conv(x, W)
+    undeclared = x.map_blocks(lambda chunk: chunk, meta=np.empty((0,) * 5))
+    with pytest.raises(ValueError, match="x has a mask"):
+        faltung.dask.conv(undeclared, W).compute()
+    filled = da.ma.filled(x, 0)
+    assert_close(faltung.dask.conv(filled, W).compute(), faltung.conv(filled.compute(), W))
