@@ -12,6 +12,7 @@ from faltung._dtypes import LONG_NAMES, numpy_type
 
 Shape = tuple[int, ...]
 
+_DLPACK_VERSION = (1, 1)
 _DLPACK_HOST_DEVICES = (1, 3, 11)  # plain, and pinned by CUDA or ROCm
 # Stands in for types that the buffer protocol cannot even describe, and is refused in their place.
 _NO_NUMBERS = np.empty(1, bool)
@@ -115,7 +116,13 @@ class DLPackKind(Kind):
     """Any other library. Its arrays may be immutable, so on the CPU results begin as NumPy's."""
 
     def borrow(self, array: Any, name: str, writable: bool) -> Array:
-        return _hold(array, array, name, writable)
+        # JAX's arrays have both protocols. Only the buffer says that they are read-only, and only
+        # DLPack serves for bfloat16 and on a GPU.
+        try:
+            buffer = memoryview(array)
+        except Exception:  # each library has its own
+            return _borrow_by_dlpack(array, name, writable)
+        return _hold(buffer, array, name, writable)
 
     def empty(self, like: Any, shape: Shape, dtype: str) -> Any:
         if (library := _gpu_library(like)) is None:
@@ -131,11 +138,11 @@ class DLPackKind(Kind):
 
     def copy(self, array: Any, name: str) -> Any:
         if (library := _gpu_library(array)) is None:
-            return super().copy(_as_numpy(array), name)
+            return super().copy(_as_numpy(array, name), name)
         return library.asarray(array, copy=True)
 
     def dense(self, array: Any, name: str) -> Any:
-        return array if _gpu_library(array) else super().dense(_as_numpy(array), name)
+        return array if _gpu_library(array) else super().dense(_as_numpy(array, name), name)
 
     def beside(self, like: Any, values: np.ndarray[Any, Any]) -> Any:
         library = _gpu_library(like)
@@ -148,10 +155,34 @@ def _aligned_empty(shape: Shape, dtype: np.dtype[Any]) -> np.ndarray[Any, Any]:
     return np.ndarray(shape, dtype, memory, -memory.ctypes.data % 64)
 
 
-def _as_numpy(array: Any) -> np.ndarray[Any, Any]:
+def _export(array: Any, name: str, writable: bool) -> object:
+    try:
+        try:
+            return array.__dlpack__(max_version=_DLPACK_VERSION, copy=False if writable else None)
+        except TypeError:  # its library is older than these keywords
+            return array.__dlpack__()
+    except (BufferError, RuntimeError, TypeError, ValueError) as error:
+        purpose = " for writing" if writable else ""
+        raise ValueError(
+            f"{name} does not lend its memory{purpose} through DLPack: {error}"
+        ) from None
+
+
+def _borrow_by_dlpack(array: Any, name: str, writable: bool) -> Array:
+    memory = _hold(_export(array, name, writable), array, name, writable)
+    # Not every library admits to a copy, but two that are alive at once cannot share an address.
+    if writable and 0 not in memory.shape:
+        again = _hold(_export(array, name, writable), array, name, writable)
+        if again.address != memory.address:
+            raise ValueError(f"{name} cannot be written in place; its DLPack export is a copy")
+    return memory
+
+
+def _as_numpy(array: Any, name: str) -> np.ndarray[Any, Any]:
     try:
         return np.from_dlpack(array)
-    except (BufferError, RuntimeError):  # bfloat16
+    except (BufferError, RuntimeError):
+        read(array, name)  # raises the cause, unless that is bfloat16
         return np.asarray(array)
 
 

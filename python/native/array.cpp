@@ -56,6 +56,30 @@ std::string describe(Place place) {
                         place.has_stream ? " in PyTorch" : "");
 }
 
+// nanobind reads a capsule whatever its version, and whether or not it holds a copy.
+void check_capsule(nb::handle capsule, std::string_view name, bool writable) {
+  // The beginning of DLManagedTensorVersioned. Another major version may change all but the first
+  // two members.
+  struct Header {
+    std::uint32_t major;
+    std::uint32_t minor;
+    void* manager;
+    void (*deleter)(void*);
+    std::uint64_t flags;
+  };
+  constexpr const char* kVersioned = "dltensor_versioned";
+  constexpr std::uint64_t kIsCopied = 2;
+  if (PyCapsule_IsValid(capsule.ptr(), kVersioned) == 0) return;
+  const auto* header = static_cast<const Header*>(PyCapsule_GetPointer(capsule.ptr(), kVersioned));
+  if (header->major > 1) {
+    reject(name, " is exported in DLPack's version ", Index{header->major}, ".",
+           Index{header->minor}, "; the major version must be 1");
+  }
+  if (writable && (header->flags & kIsCopied) != 0) {
+    reject(name, " cannot be written in place; its DLPack export is a copy");
+  }
+}
+
 // The caller adds the type's name, which only the array's own library can spell.
 [[noreturn]] void reject_element_type() {
   reject_type("it must be float32, float64, float16, bfloat16, uint8, int8 or int32");
@@ -65,13 +89,11 @@ std::string describe(Place place) {
 
 Array::Array(nb::handle object, std::string name, bool writable, std::optional<DType> type)
     : name_(std::move(name)) {
-  // JAX's arrays have both protocols, but only DLPack serves for bf16 and on a GPU.
-  if (PyObject_CheckBuffer(object.ptr()) == 0 ||
-      PyObject_GetBuffer(object.ptr(), &buffer_, PyBUF_RECORDS_RO) != 0) {
-    PyErr_Clear();
+  if (PyCapsule_CheckExact(object.ptr())) {
     hold_tensor(object, writable);
     return;
   }
+  if (PyObject_GetBuffer(object.ptr(), &buffer_, PyBUF_RECORDS_RO) != 0) throw nb::python_error();
   held_buffer_.reset(&buffer_);
   read_buffer(type);
   if (writable && buffer_.readonly != 0) reject(name_, " is read-only; it must be writable");
@@ -99,6 +121,7 @@ void Array::read_buffer(std::optional<DType> type) {
 }
 
 void Array::hold_tensor(nb::handle object, bool writable) {
+  check_capsule(object, name_, writable);
   nb::ndarray<> changeable;
   if (writable && nb::try_cast(object, changeable, false)) {
     held_tensor_ = nb::ndarray<nb::ro>(changeable);
@@ -162,6 +185,9 @@ void bind_array(nb::module_& module) {
       .def_prop_ro("shape", [](const Array& self) { return to_tuple(self.view().shape); })
       .def_prop_ro("dtype",
                    [](const Array& self) { return detail::name_of(self.view().type).data(); })
+      .def_prop_ro(
+          "address",
+          [](const Array& self) { return std::bit_cast<std::uintptr_t>(self.view().data); })
       .def("set_stream", [](Array& self, std::uintptr_t stream) {
         self.set_stream(std::bit_cast<Stream>(stream));
       });

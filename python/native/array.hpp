@@ -24,7 +24,7 @@ struct Place {
   bool operator==(const Place&) const = default;
 };
 
-// The memory of a Python object, held through the buffer protocol or DLPack, under the name by
+// The memory of a DLPack capsule, or of an object with the buffer protocol, under the name by
 // which messages know it. Made and destroyed with the GIL.
 class Array {
  public:

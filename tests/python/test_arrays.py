@@ -1,6 +1,7 @@
 """How arrays of each library get in and out."""
 
 import array
+import ctypes
 import sys
 import tracemalloc
 from functools import partial
@@ -104,6 +105,68 @@ def test_out_is_written_in_place(wrap):
     out = wrap(memory[..., ::2])
     assert faltung.conv(X, W, out=out) is out
     assert memory.tolist() == [[[24, 0, 30, 0, 36, 0, 42, 0]]]
+
+
+class Copying(Foreign):
+    def __dlpack__(self, **keywords):
+        return self.values.copy().__dlpack__(**keywords)
+
+
+class CopyingAndOld(Foreign):
+    def __dlpack__(self, stream=None):
+        return self.values.copy().__dlpack__()
+
+
+class CopyingAndSayingSo(Foreign):
+    def __dlpack__(self, **keywords):
+        return self.values.__dlpack__(**{**keywords, "copy": True})
+
+
+class CopyingIfAllowed(Foreign):
+    def __dlpack__(self, *, copy=None, **keywords):
+        return self.values.__dlpack__(copy=copy is not False, **keywords)
+
+
+class UnableToLend(Foreign):
+    def __dlpack__(self, *, copy=None, **keywords):
+        if copy is False:
+            raise BufferError("only a copy can be exported")
+        return self.values.__dlpack__(copy=True, **keywords)
+
+
+@pytest.mark.parametrize("wrap", [Copying, CopyingAndOld, CopyingAndSayingSo, UnableToLend])
+def test_a_copy_can_be_read_but_is_no_place_for_the_result(wrap):
+    assert faltung.conv(X, wrap(W)).tolist() == Y
+    with pytest.raises(ValueError, match=r"^out .* a copy"):
+        faltung.conv(X, W, out=wrap(np.zeros((1, 1, 4), np.float32)))
+
+
+def test_out_is_asked_not_to_copy():
+    out = CopyingIfAllowed(np.zeros((1, 1, 4), np.float32))
+    assert faltung.conv(X, W, out=out).values.tolist() == Y
+
+
+class OfVersion(Foreign):
+    def __init__(self, values, version):
+        self.values, self.version = values, version
+
+    def __dlpack__(self, **_):
+        capsule = self.values.__dlpack__(max_version=(1, 0))
+        signature = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)
+        contents = signature(("PyCapsule_GetPointer", ctypes.pythonapi))
+        header = contents(capsule, b"dltensor_versioned")
+        (ctypes.c_uint32 * 2).from_address(header)[:] = self.version
+        return capsule
+
+
+@pytest.mark.parametrize("call", [partial(faltung.conv, X), lambda w: faltung.Conv(w)(X)])
+def test_only_a_known_major_version_of_dlpack_is_read(call):
+    w = W.copy()
+    references = sys.getrefcount(w)
+    assert call(OfVersion(w, (1, 99))).tolist() == Y
+    with pytest.raises(ValueError, match=r"w is exported in DLPack's version 2\.0"):
+        call(OfVersion(w, (2, 0)))
+    assert sys.getrefcount(w) == references
 
 
 def test_nothing_is_copied():
