@@ -101,7 +101,7 @@ struct Padding {
     valid,       // none
     same,        // output = ceil(input / stride), the odd cell at the end
     same_lower,  // likewise, the odd cell at the beginning
-    causal,      // extent - 1 cells, all at the beginning
+    causal,      // extent - 1 cells at the beginning; if transposed, the end is trimmed instead
   };
 
   Rule rule = Rule::cells;

@@ -128,8 +128,9 @@ def conv_transpose(
     """Transposed convolution, with w of shape (C, K / groups, *kernel). See `conv` for the rest.
 
     An axis of the result has (size - 1) * stride + (kernel - 1) * dilation + 1 + output_padding
-    cells, less both paddings. With padding="same" it has size * stride. `output_shape` states
-    the size of each axis instead, and the padding follows from it as in ONNX.
+    cells, less both paddings. With padding="same" it has size * stride. So it has with "causal",
+    which trims only the end, so that no output depends on a later input. `output_shape` states the
+    size of each axis instead, and the padding follows from it as in ONNX.
     """
     settings = read_settings("conv_transpose", keywords, activation)
     settings.set_output(output_padding, output_shape)

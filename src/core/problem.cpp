@@ -32,7 +32,7 @@ bool all_zero(const PerAxis& numbers) {
 }
 
 // What a layer and its transpose have in common. `in_channels` and the axes' sizes are those of
-// `input`; of the padding, only cells and `causal` are applied.
+// `input`; of the padding, only cells are applied.
 Problem read_layer(const Dims& input, const Dims& weights, const Geometry& geometry,
                    std::vector<Axis> spare = {}) {
   require_enumerator("layout", geometry.layout);
@@ -74,7 +74,6 @@ Problem read_layer(const Dims& input, const Dims& weights, const Geometry& geome
       axis.pad_end = for_axis("padding", geometry.padding.end.values, i, rank);
     }
     check_axis_limits(axis, i);
-    if (geometry.padding.rule == Rule::causal) axis.pad_begin = axis.extent() - 1;
     problem.axes.push_back(axis);
   }
   return problem;
@@ -106,6 +105,8 @@ void transpose_axis(Axis& axis, std::size_t i, std::size_t rank, const Geometry&
     split_padding(axis, full - geometry.output_shape[i], geometry.padding.rule);
   } else if (is_same(geometry.padding.rule)) {
     split_padding(axis, full - axis.size * axis.stride, geometry.padding.rule);
+  } else if (geometry.padding.rule == Rule::causal) {
+    axis.pad_end = full - axis.size * axis.stride;
   }
   axis.size = full - axis.pad_begin - axis.pad_end;
   if (axis.size < 1) {
@@ -156,10 +157,12 @@ Problem read_conv(const Dims& input, const Dims& weights, const Geometry& geomet
            " groups");
   }
   problem.out_channels = weights[0];
-  if (is_same(geometry.padding.rule)) {
-    for (Axis& axis : problem.axes) {
+  for (Axis& axis : problem.axes) {
+    if (is_same(geometry.padding.rule)) {
       const Index read = (ceil_div(axis.size, axis.stride) - 1) * axis.stride + axis.extent();
       split_padding(axis, std::max<Index>(read - axis.size, 0), geometry.padding.rule);
+    } else if (geometry.padding.rule == Rule::causal) {
+      axis.pad_begin = axis.extent() - 1;
     }
   }
   return problem;
@@ -187,6 +190,11 @@ Problem Problem::conv_transpose(const Dims& input, const Dims& weights, const Ge
   check_output_shape(geometry, rank);
   for (std::size_t i = 0; i < rank; ++i) transpose_axis(problem.axes[i], i, rank, geometry);
   problem.validate();
+  if (geometry.padding.rule == Rule::causal) {
+    // The other modes would add the trimmed end to earlier cells, which would then look ahead.
+    problem.padding_mode = PaddingMode::zeros;
+    problem.pad_value = 0;
+  }
   return problem;
 }
 

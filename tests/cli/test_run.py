@@ -79,6 +79,12 @@ def test_transposed() -> None:
     assert_close(run(flags, input=x, weights=w, bias=bias), expected)
 
 
+def test_transposed_causal_padding_trims_the_end() -> None:
+    x, w = np.array([[[0, 1, 0]]]), np.ones((1, 1, 4))
+    y = run("--transposed --stride 2 --padding causal", input=x, weights=w)
+    assert y.tolist() == [[[0, 0, 1, 1, 1, 1]]]
+
+
 def test_gradients() -> None:
     x, w, grad_y = noise(2, 2, 5, 4), noise(3, 2, 3, 2), noise(2, 3, 3, 3)
     flags = f"{ANY} --stride 2 --padding 1 --pass"

@@ -68,6 +68,23 @@ TEST(Problem, TransposedPaddingSplitsAsInOnnx) {
   EXPECT_EQ(split({.padding = 1, .dilation = 2, .output_padding = 1}, 6), Pads(1, 0));
 }
 
+TEST(Problem, TransposedCausalPaddingTrimsOnlyTheEnd) {
+  for (const Index kernel : {1, 4, 16}) {
+    for (const Index stride : {2, 8}) {
+      const Problem p = Problem::conv_transpose({1, 1, 5}, {1, 1, kernel},
+                                                {.stride = stride,
+                                                 .padding = Rule::causal,
+                                                 .padding_mode = PaddingMode::circular,
+                                                 .dilation = 3,
+                                                 .output_padding = 1});
+      EXPECT_EQ(p.x_shape(), (Dims{1, 1, 5 * stride}));
+      EXPECT_EQ(p.y_shape(), (Dims{1, 1, 5}));
+      EXPECT_EQ(p.axes[0].pad_begin, 0);
+      EXPECT_EQ(p.padding_mode, PaddingMode::zeros);
+    }
+  }
+}
+
 TEST(Problem, RefusesShapesThatDoNotFit) {
   constexpr Index kHuge = Index{1} << 62;
   struct Case {

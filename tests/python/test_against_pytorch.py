@@ -137,6 +137,23 @@ def test_padding_by_name(rule, cells):
     assert_close(faltung.conv(x, w, padding=rule), functional.conv1d(functional.pad(x, cells), w))
 
 
+def test_causal_upsampling_never_looks_ahead():
+    frames = np.array([[[0, 0, 1, 0]]], np.float32)
+    y = faltung.conv_transpose(frames, np.ones((1, 1, 16), np.float32), stride=8, padding="causal")
+    assert y[0, 0].tolist() == [0] * 16 + [1] * 16
+
+
+@pytest.mark.parametrize(("kernel", "stride", "dilation"), [(8, 4, 1), (3, 1, 5), (2, 5, 1)])
+@pytest.mark.parametrize("mode", ["zeros", "reflect", "circular"])
+def test_causal_upsampling_trims_the_end(kernel, stride, dilation, mode):
+    x, w = torch.randn(2, 3, 9), torch.randn(3, 5, kernel)
+    whole = functional.conv_transpose1d(x, w, stride=stride, dilation=dilation)
+    layer = faltung.ConvTranspose(
+        w, stride=stride, dilation=dilation, padding="causal", padding_mode=mode
+    )
+    assert_close(layer(x), functional.pad(whole, (0, 9 * stride - whole.shape[-1])))
+
+
 def test_compute_dtype_rounds_both_factors():
     x, w = torch.randn(1, 32, 9, 9), torch.randn(16, 32, 3, 3)
     expected = functional.conv2d(x.bfloat16().double(), w.bfloat16().double())
