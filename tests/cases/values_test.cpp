@@ -104,6 +104,22 @@ TEST_P(HardValues, SubnormalWeightsAreFlushedInFastMode) {
   }
 }
 
+// In f32, where the sums are, they are normal numbers.
+TEST_P(HardValues, SubnormalsOfF16AreNeverFlushed) {
+  constexpr double kTiny = 839 * 0x1p-24;  // 5e-5
+  for (const Pass pass : {Pass::forward, Pass::grad_input}) {
+    const Problem problem = with_kind(Problem::parse("mb1_ic72oc72_ih5kh1"),
+                                      {pass, DType::f16, DType::f16, DType::f16});
+    for (const Values& values : {filled(problem, kTiny, 100), filled(problem, 100, kTiny)}) {
+      for_each_result(problem, values, [](const Elements& y) {
+        EXPECT_THAT(y, testing::Each(testing::DoubleNear(0.36, 3e-4)));
+      });
+    }
+    for_each_result(problem, filled(problem, 0x1p-14, 0x1p-10),
+                    [](const Elements& y) { EXPECT_THAT(y, testing::Each(72 * 0x1p-24)); });
+  }
+}
+
 TEST_P(HardValues, IntegerSumsWrap) {
   constexpr Index kChannels = 70'000;
   const Problem problem = with_kind(Problem::conv({1, kChannels, 2}, {4, kChannels, 1}),

@@ -4,6 +4,7 @@
 constexpr std::int32_t kFloatInfinity = 0x7f800000;
 constexpr std::int32_t kFloatQuietNan = 0x7fc00000;
 constexpr std::int32_t kHalfInfinity = 0x7c00;
+constexpr std::int32_t kHalfLeastNormal = 0x0400;
 constexpr std::int32_t kHalfRebias = (127 - 15) << 23;
 constexpr int kHalfDropped = 13;  // fraction bits that only f32 has
 
@@ -37,8 +38,11 @@ HWY_INLINE hn::Vec<D> load_wide(D d, const std::byte* from) {
     return hn::PromoteTo(d, hn::BitCast(hn::Rebind<hwy::float16_t, D>(), packed));
 #else
     const auto magnitude = hn::And(bits, hn::Set(di, 0x7fff));
-    const auto scaled = hn::BitCast(d, hn::ShiftLeft<kHalfDropped>(magnitude));
-    const auto finite = hn::BitCast(di, hn::Mul(scaled, hn::Set(d, 0x1p112F)));
+    const auto normal = hn::Add(hn::ShiftLeft<kHalfDropped>(magnitude), hn::Set(di, kHalfRebias));
+    // No step may pass through a subnormal f32, which fast math reads as zero.
+    const auto subnormal = hn::Mul(hn::ConvertTo(d, magnitude), hn::Set(d, 0x1p-24F));
+    const auto finite = hn::IfThenElse(hn::Lt(magnitude, hn::Set(di, kHalfLeastNormal)),
+                                       hn::BitCast(di, subnormal), normal);
     const auto special = hn::Gt(magnitude, hn::Set(di, kHalfInfinity - 1));
     const auto nan = hn::Gt(magnitude, hn::Set(di, kHalfInfinity));  // comes out quiet, as on x86
     const auto wide = hn::Or(hn::Or(finite, hn::IfThenElseZero(nan, hn::Set(di, kFloatQuietNan))),
