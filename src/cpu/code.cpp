@@ -1,8 +1,10 @@
 #include "cpu/code.hpp"
 
 #include <map>
-#include <mutex>
 #include <utility>
+
+#include "core/lazy.hpp"
+#include "runtime/lock.hpp"
 
 #ifdef FALTUNG_JIT
 #include "cpu/jit/generate.hpp"
@@ -19,16 +21,24 @@ constexpr std::size_t kCachedKernels = 512;
 // kernel must not begin its page. A cache line keeps the alignment.
 constexpr std::size_t kLeadingBytes = 64;
 
-// It is only ever tried, never waited for. A thread that finds it busy generates its own code, and
-// so does the child of a fork that happened while it was held.
-struct Cache {
-  std::mutex mutex;
-  std::map<KernelKey, std::shared_ptr<const Code>> code;
-};
+using Cache = std::map<KernelKey, std::shared_ptr<const Code>>;
 
 Cache& cache() {
-  static Cache& instance = *new Cache;  // outlives threads that still plan at exit
-  return instance;
+  static constinit Lazy<Cache> instance;
+  return instance.get([] { return Cache(); });
+}
+
+std::shared_ptr<const Code> find_cached(const KernelKey& key) {
+  const auto lock = lock_object(&cache());
+  const auto found = cache().find(key);
+  return found != cache().end() ? found->second : nullptr;
+}
+
+void add_to_cache(const KernelKey& key, const std::shared_ptr<const Code>& code) {
+  Cache dropped;  // its pages are unmapped after the lock is released
+  const auto lock = lock_object(&cache());
+  if (cache().size() == kCachedKernels) dropped.swap(cache());
+  cache().emplace(key, code);
 }
 
 thread_local CodeBatch* current_batch = nullptr;
@@ -42,10 +52,7 @@ CodeBatch::~CodeBatch() {
 }
 
 std::shared_ptr<const Code> CodeBatch::code_for(const KernelKey& key) {
-  if (const std::unique_lock lock(cache().mutex, std::try_to_lock); lock) {
-    if (const auto found = cache().code.find(key); found != cache().code.end())
-      return found->second;
-  }
+  if (auto cached = find_cached(key)) return cached;
   CodeBatch& batch = *current_batch;
   const auto found = std::ranges::find(batch.pending_, key, &Pending::key);
   if (found != batch.pending_.end()) return found->code;
@@ -60,20 +67,17 @@ std::shared_ptr<const Code> CodeBatch::code_for(const KernelKey& key) {
 void CodeBatch::seal() {
   if (pending_.empty()) return;
   const auto pages = std::make_shared<const CodePages>(bytes_);
-  const std::unique_lock lock(cache().mutex, std::try_to_lock);
   for (const auto& [key, offset, code] : pending_) {
     *code = {pages->data() + offset, pages};
-    if (!lock) continue;
-    if (cache().code.size() == kCachedKernels) cache().code.clear();
-    cache().code.emplace(key, code);
+    add_to_cache(key, code);
   }
   pending_.clear();
   bytes_.clear();
 }
 
 void clear_kernel_cache() {
-  const std::unique_lock lock(cache().mutex, std::try_to_lock);
-  if (lock) cache().code.clear();
+  const auto lock = lock_object(&cache());
+  cache().clear();
 }
 
 }  // namespace faltung::detail

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "runtime/lock.hpp"
+
 namespace faltung::detail {
 
 PackingCache::Entries::iterator PackingCache::locate(std::string_view key) {
@@ -10,7 +12,7 @@ PackingCache::Entries::iterator PackingCache::locate(std::string_view key) {
 }
 
 std::shared_ptr<const Packing> PackingCache::find(std::string_view key) {
-  const std::scoped_lock lock(mutex_);
+  const auto lock = lock_object(this);
   Entries::iterator found = locate(key);
   if (found == entries_.end()) return nullptr;
   std::rotate(entries_.begin(), found, found + 1);
@@ -18,7 +20,7 @@ std::shared_ptr<const Packing> PackingCache::find(std::string_view key) {
 }
 
 void PackingCache::insert(std::shared_ptr<const Packing> packing) {
-  const std::scoped_lock lock(mutex_);
+  const auto lock = lock_object(this);
   Entries::iterator slot = std::min(locate(packing->key), entries_.end() - 1);
   slot->swap(packing);  // the old one is freed after the lock is released
   std::rotate(entries_.begin(), slot, slot + 1);

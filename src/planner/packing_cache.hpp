@@ -3,7 +3,6 @@
 #include <array>
 #include <cstddef>
 #include <memory>
-#include <mutex>
 #include <string>
 #include <string_view>
 
@@ -35,7 +34,6 @@ class PackingCache {
 
   Entries::iterator locate(std::string_view key);
 
-  std::mutex mutex_;
   Entries entries_;  // the most recent first
 };
 

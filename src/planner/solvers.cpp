@@ -1,5 +1,6 @@
-#include <array>
+#include <vector>
 
+#include "core/lazy.hpp"
 #include "cpu/code.hpp"
 #include "cpu/solvers/solvers.hpp"
 #include "gpu/backend.hpp"
@@ -9,35 +10,37 @@
 namespace faltung::detail {
 
 std::span<const Solver> solvers() {
-  static const std::array list = {
-      kDirect,
-      kDepthwise,
-      kPlanar,
-      kFewOutputs,
-      kWinograd,
-      kWinogradRows,
-      kIm2col,
-      kPhases,
-      kFold,
-      kCol2im,
-      kDenseGradWeight,
-      kDepthwiseGradWeight,
-      kPlanarGradWeight,
-      kWinogradGradWeight,
-      kReference,
-  };
-  return list;
+  static constinit Lazy<std::vector<Solver>> list;
+  return list.get([] {
+    return std::vector{
+        kDirect,
+        kDepthwise,
+        kPlanar,
+        kFewOutputs,
+        kWinograd,
+        kWinogradRows,
+        kIm2col,
+        kPhases,
+        kFold,
+        kCol2im,
+        kDenseGradWeight,
+        kDepthwiseGradWeight,
+        kPlanarGradWeight,
+        kWinogradGradWeight,
+        kReference,
+    };
+  });
 }
 
 // The phases only rewrite a problem, so they serve every device.
 std::span<const Solver> gpu_solvers() {
-  static const std::vector<Solver> list = [] {
+  static constinit Lazy<std::vector<Solver>> list;
+  return list.get([] {
     const std::span<const Solver> own = gpu::services().solvers;
     std::vector<Solver> all(own.begin(), own.end());
     all.push_back(kPhases);
     return all;
-  }();
-  return list;
+  });
 }
 
 void drop_cached_kernels() {

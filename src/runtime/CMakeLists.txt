@@ -1,6 +1,7 @@
 target_sources(faltung PRIVATE
   buffer.cpp
   code_pages.cpp
+  lock.cpp
   machine.cpp
   pool.cpp
   system.cpp

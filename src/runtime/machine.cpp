@@ -8,6 +8,7 @@
 #include <cpuid.h>
 #endif
 
+#include "core/lazy.hpp"
 #include "runtime/code_pages.hpp"
 #include "runtime/system.hpp"
 
@@ -120,9 +121,8 @@ Machine detect() {
 }  // namespace
 
 const Machine& machine() {
-  // Never destroyed, so that a plan can be made while the process exits.
-  static const Machine* const detected = new Machine(detect());
-  return *detected;
+  static constinit Lazy<Machine> detected;
+  return detected.get(detect);
 }
 
 Target target_for(std::optional<Isa> cap) {

@@ -181,11 +181,18 @@ class Pool {
   Clock::time_point retry_at_;
 };
 
+constinit Pool the_pool;
+
+void forget_threads() {
+  the_pool.forget_threads();
+}
+
+// Until this is set, as the library loads, every call computes on its own thread.
+const bool kSurvivesFork = os::call_at_fork({.in_child = forget_threads});
+
 // Null if it is in use.
 Pool* claim_pool() {
-  static constinit Pool pool;
-  static const bool survives_fork = os::call_in_forked_child([] { pool.forget_threads(); });
-  return survives_fork && pool.claim() ? &pool : nullptr;
+  return kSurvivesFork && the_pool.claim() ? &the_pool : nullptr;
 }
 
 }  // namespace

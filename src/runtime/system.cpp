@@ -217,8 +217,8 @@ int usable_cores(const std::string& root) {
   return std::min(allowed, cpu_quota(root).value_or(allowed));
 }
 
-bool call_in_forked_child(void (*handler)()) {
-  return pthread_atfork(nullptr, nullptr, handler) == 0;
+bool call_at_fork(const ForkHandlers& handlers) noexcept {
+  return pthread_atfork(handlers.before, handlers.in_parent, handlers.in_child) == 0;
 }
 
 std::byte* map_pages(std::size_t bytes) {

@@ -37,8 +37,14 @@ void keep_off_cpu(std::thread::native_handle_type thread, int cpu);
 void sleep_while_equal(std::atomic<std::uint32_t>& word, std::uint32_t value);
 void wake_sleepers(std::atomic<std::uint32_t>& word);
 
-// False if the handler could not be registered.
-bool call_in_forked_child(void (*handler)());
+struct ForkHandlers {
+  void (*before)() = nullptr;
+  void (*in_parent)() = nullptr;
+  void (*in_child)() = nullptr;
+};
+
+// False if the handlers could not be registered.
+bool call_at_fork(const ForkHandlers& handlers) noexcept;
 
 inline constexpr std::size_t kHugePage = std::size_t{2} << 20;
 

@@ -40,6 +40,8 @@ RESERVED = {
     "hwy/": ("cpu/simd",),
     "cuda": ("gpu/vendor",),
     "hip/": ("gpu/vendor",),
+    # Only the locks of runtime/lock.hpp are safe across a fork, which no GPU's runtime survives.
+    **dict.fromkeys(("mutex", "shared_mutex"), ("runtime", "gpu/vendor")),
     **dict.fromkeys(("immintrin.h", "linux/", "sys/", "sched.h", "unistd.h"), ("runtime",)),
 }
 

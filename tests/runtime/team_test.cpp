@@ -12,8 +12,10 @@
 #include <thread>
 
 #include "backward_executor.hpp"
+#include "core/lazy.hpp"
 #include "core/message.hpp"
 #include "runtime/buffer.hpp"
+#include "runtime/lock.hpp"
 #include "runtime/pool.hpp"
 
 namespace faltung::detail {
@@ -223,6 +225,40 @@ TEST_F(ForkedPool, StartsAgainAfterAForkInTheMiddleOfAJob) {
         [] { return on_every_thread({.threads = 2}, [](Index, std::byte*) {}); });
   }));
   EXPECT_TRUE(survived);
+}
+
+TEST_F(ForkedPool, AForkWaitsForTheLocksOfOtherThreads) {
+  std::atomic<bool> locked = false;
+  bool edited = false;
+  std::thread other([&] {
+    const auto lock = lock_object(&edited);
+    locked = true;
+    std::this_thread::sleep_for(50ms);
+    edited = true;
+  });
+  EXPECT_TRUE(eventually([&] { return locked.load(); }));
+  EXPECT_TRUE(true_in_forked_child([&] {
+    const auto lock = lock_object(&edited);
+    return edited;
+  }));
+  other.join();
+}
+
+TEST_F(ForkedPool, AChildMakesALazyValueThatAnotherThreadWasMaking) {
+  static Lazy<int> lazy;
+  std::atomic<bool> begun = false;
+  std::atomic<bool> forked = false;
+  std::thread other([&] {
+    lazy.get([&] {
+      begun = true;
+      return eventually([&] { return forked.load(); }) ? 1 : 0;
+    });
+  });
+  EXPECT_TRUE(eventually([&] { return begun.load(); }));
+  EXPECT_TRUE(true_in_forked_child([] { return lazy.get([] { return 2; }) == 2; }));
+  forked = true;
+  other.join();
+  EXPECT_EQ(lazy.get([] { return 3; }), 1);
 }
 
 }  // namespace

@@ -3,6 +3,8 @@
 #include <cmath>
 #include <vector>
 
+#include "core/lazy.hpp"
+
 namespace faltung::detail {
 namespace {
 
@@ -88,13 +90,15 @@ Matrices interpolate(int outputs, int taps) {
 }  // namespace
 
 const Matrices& matrices(Index outputs, Index taps) {
-  static const auto table = [] {
-    std::array<std::array<Matrices, kMaxPoints>, kMaxPoints> all;
+  using Table = std::array<std::array<Matrices, kMaxPoints>, kMaxPoints>;
+  static constinit Lazy<Table> lazy;
+  const Table& table = lazy.get([] {
+    Table all;
     for (int m = 1; m <= kMaxPoints; ++m) {
       for (int r = 1; m + r - 1 <= kMaxPoints; ++r) all[m - 1][r - 1] = interpolate(m, r);
     }
     return all;
-  }();
+  });
   return table[outputs - 1][taps - 1];
 }
 
