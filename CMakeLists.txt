@@ -23,7 +23,7 @@ find_package(Threads REQUIRED)
 add_library(faltung STATIC)
 target_include_directories(faltung PUBLIC include)
 target_compile_features(faltung PUBLIC cxx_std_20)
-target_link_libraries(faltung PRIVATE faltung::settings Threads::Threads)
+target_link_libraries(faltung PRIVATE faltung::settings Threads::Threads ${CMAKE_DL_LIBS})
 
 # Every file of the library reads these, and they take half of its time.
 if(NOT CMAKE_BUILD_TYPE STREQUAL "Debug")

@@ -30,6 +30,7 @@ install(FILES
 # A C program that links the static library needs the C++ runtime by name.
 set(runtime ${CMAKE_CXX_IMPLICIT_LINK_LIBRARIES})
 list(FILTER runtime INCLUDE REGEX "^(stdc\\+\\+|c\\+\\+|m)$")
+list(APPEND runtime ${CMAKE_DL_LIBS})
 list(REMOVE_DUPLICATES runtime)
 list(TRANSFORM runtime PREPEND -l OUTPUT_VARIABLE runtime_flags)
 get_property(gpu_runtimes TARGET faltung PROPERTY FALTUNG_GPU_RUNTIMES)

@@ -10,6 +10,7 @@
 #include "io/text.hpp"
 #include "io/workload.hpp"
 #include "planner/planner.hpp"
+#include "runtime/cores.hpp"
 #include "runtime/machine.hpp"
 
 namespace faltung::cli {
@@ -56,10 +57,13 @@ int run_info(bool json) {
   const Gpus gpus = find_gpus();
   const detail::Machine& machine = detail::machine();
   const detail::Target& target = machine.target;
+  const int cores = detail::usable_cores();
+  const int threads = detail::default_threads();
   if (json) {
     print_json({{"version", FALTUNG_VERSION},
                 {"processor", machine.processor},
-                {"cores", Index{machine.cores}},
+                {"cores", Index{cores}},
+                {"threads", Index{threads}},
                 {"processor_isa", std::string(name_of(machine.processor_isa))},
                 {"isa", std::string(name_of(target.isa))},
                 {"executable_memory", machine.executable_memory},
@@ -76,7 +80,8 @@ int run_info(bool json) {
   };
   line("version", FALTUNG_VERSION);
   line("processor", fmt::format("{} ({})", machine.processor, name_of(machine.processor_isa)));
-  line("cores", fmt::format("{} that this process may use", machine.cores));
+  line("cores", fmt::format("{} that this process may use", cores));
+  line("threads", fmt::format("{} by default", threads));
   line("kernels", target.isa != Isa::portable
                       ? fmt::format("generated for {}{}{}", name_of(target.isa),
                                     target.vnni ? " + VNNI" : "", target.bf16 ? " + BF16" : "")

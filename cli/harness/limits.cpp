@@ -6,6 +6,7 @@
 #include "cpu/peak.hpp"
 #include "harness/timing.hpp"
 #include "runtime/buffer.hpp"
+#include "runtime/cores.hpp"
 #include "runtime/machine.hpp"
 #include "runtime/team.hpp"
 
@@ -51,7 +52,7 @@ Limits measure_limits(Isa isa, int threads) {
   const detail::TeamSpec spec{.threads = threads};
   const detail::Buffer memory(spec.bytes());
   detail::ThreadTeam team(spec, memory.data());
-  const Index spins = 32 * std::min(threads, detail::machine().cores);
+  const Index spins = 32 * std::min(threads, detail::usable_cores());
   return {best_rate(team, 10, spins, [&](Index) { return detail::spin_multiply_adds(target); }),
           measure_bandwidth(team, target)};
 }

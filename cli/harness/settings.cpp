@@ -5,6 +5,7 @@
 #include "core/element.hpp"
 #include "gpu/runtime/driver.hpp"
 #include "io/text.hpp"
+#include "runtime/cores.hpp"
 #include "runtime/machine.hpp"
 
 namespace faltung::cli {
@@ -53,7 +54,8 @@ void Settings::declare(Command& command) {
   command.choice<Math>("--math", "strict rules out Winograd and flushed subnormals [fast]",
                        options.math);
   command.choice<Isa>("--isa", "Use no instructions beyond these", options.isa);
-  command.count("--threads", "How many [all that the process may use]", options.threads);
+  command.count("--threads", "How many [FALTUNG_NUM_THREADS, OMP_NUM_THREADS or all cores]",
+                options.threads);
   command.choice<Device>("--device", "Where to compute [cpu]", options.device);
   command.flag("--json", "Print JSON", json);
 }
@@ -63,7 +65,7 @@ void Settings::declare_layout(Command& command) {
 }
 
 int Settings::threads() const {
-  return options.threads > 0 ? options.threads : detail::machine().cores;
+  return options.threads > 0 ? options.threads : detail::default_threads();
 }
 
 Isa Settings::isa() const {

@@ -205,7 +205,7 @@ typedef struct faltung_options {
   int algorithm;
   int math;
   int isa;
-  int threads; /* 0: all the executor's workers, or all cores that the process may use */
+  int threads; /* 0: all the executor's workers, or the process's default */
   int device;
   int changing_weights; /* pack afresh on each run: the opposite of C++'s constant_weights */
   struct {

@@ -29,7 +29,7 @@ struct Options {
   Algorithm algorithm = Algorithm::automatic;
   Math math = Math::fast;
   std::optional<Isa> isa = {};  // a cap; `portable` generates no code
-  int threads = 0;              // 0: all that the executor has, or that the process may use
+  int threads = 0;              // 0: all that the executor has, or the process's default
   std::shared_ptr<Executor> executor = {};
   Device device = Device::cpu;
   // When false, each run packs the weights afresh, and the planner counts that in its choice.

@@ -100,7 +100,8 @@ def conv(
         math: "fast" (default), or "strict" for no Winograd and no flushing of subnormals.
         compute_dtype: float16 or bfloat16, to multiply in that type.
         isa: A cap: "portable", "avx2" or "avx512".
-        threads: How many to use. The default is every core that the process may use.
+        threads: How many to use. The default is FALTUNG_NUM_THREADS, or else OMP_NUM_THREADS, or
+            else every core that the process may use.
 
     Raises:
         TypeError: An argument or an array's elements have the wrong type.

@@ -3,6 +3,7 @@
 #include "core/element.hpp"
 #include "module.hpp"
 #include "plan_cache.hpp"
+#include "runtime/cores.hpp"
 #include "settings.hpp"
 #include "values.hpp"
 
@@ -67,6 +68,9 @@ Storage storage_of(const Array& array, const Dims& shape, const Array& input) {
 Plan plan_beside(const Array& input, Request& request) {
   request.options.device = input.place().device;
   request.gpu = input.place().ordinal;
+  // A forked child inherits the cache, but has a default of its own.
+  Options& options = request.options;
+  if (options.threads == 0 && !options.executor) options.threads = detail::default_threads();
   try {
     return cached_plan(request);
   } catch (const InvalidArgument&) {

@@ -178,7 +178,7 @@ void Plan::prepare(const Weights& weights, std::span<std::byte> memory, Stream s
     check_lent("the memory for packing", memory, state.kept_packing);
     accesses.write("the memory for packing", lent, state.kept_packing);
   }
-  if (state.team.executor == nullptr) reserve_pool(state.team.threads);
+  if (state.team.executor == nullptr) reserve_pool(state.team.threads_now());
   if (state.kept_packing.bytes.empty()) return;
   if (lent == nullptr && store.packings().find(state.packing_key)) return;
 

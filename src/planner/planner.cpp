@@ -6,7 +6,7 @@
 #include "planner/plan_state.hpp"
 #include "planner/survey.hpp"
 #include "runtime/code_pages.hpp"
-#include "runtime/machine.hpp"
+#include "runtime/cores.hpp"
 #include "runtime/pool.hpp"
 
 namespace faltung::detail {
@@ -77,14 +77,16 @@ Plan plan_cheapest(const Problem& problem, const Options& options, std::span<con
 
 TeamSpec team_for(const Options& options, Algorithm family) {
   Executor* const executor = options.executor.get();
-  const int available = executor != nullptr ? executor->workers() : machine().cores;
+  const bool by_default = options.threads == 0 && executor == nullptr;
+  const int available = executor != nullptr ? executor->workers() : kMaxThreads;
   require_between("the executor's number of workers", available, 1);
-  int threads = options.threads > 0 ? options.threads : std::min(available, kMaxThreads);
-  if (executor != nullptr) threads = std::min(threads, available);
+  const int wanted = options.threads > 0 ? options.threads : kMaxThreads;
+  const int threads = by_default ? default_threads() : std::min(wanted, available);
   const bool flush = options.math == Math::fast && family != Algorithm::reference;
   return {.threads = threads,
           .executor = executor,
           .whole_executor = executor != nullptr && threads == available,
+          .by_default = by_default,
           .subnormals = flush ? Subnormals::flush : Subnormals::keep};
 }
 

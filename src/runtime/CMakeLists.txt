@@ -1,8 +1,10 @@
 target_sources(faltung PRIVATE
   buffer.cpp
   code_pages.cpp
+  cores.cpp
   lock.cpp
   machine.cpp
+  openmp.cpp
   pool.cpp
   system.cpp
   team.cpp

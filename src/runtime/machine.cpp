@@ -114,7 +114,6 @@ Machine detect() {
   found.target.isa = found.executable_memory ? found.processor_isa : Isa::portable;
   read_extensions(found);
   os::read_caches(found.target);
-  found.cores = os::usable_cores();
   return found;
 }
 

@@ -14,7 +14,6 @@ struct Machine {
   bool executable_memory = false;     // without it no code can be generated
   Target target;                      // the best that can be used
   bool avx2_vnni = false;             // for a target that is capped to AVX2
-  int cores = 1;                      // within the affinity mask and the cgroup's quota
 };
 
 // Detected once.

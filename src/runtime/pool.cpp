@@ -7,7 +7,6 @@
 #include <span>
 #include <thread>
 
-#include "runtime/machine.hpp"
 #include "runtime/system.hpp"
 
 namespace faltung::detail {
@@ -75,7 +74,7 @@ class alignas(128) Worker {
   void keep_off(int cpu) {
     if (cpu == avoided_cpu_) return;
     avoided_cpu_ = cpu;
-    os::keep_off_cpu(thread_, cpu);
+    keep_off_cpu(thread_, cpu);
   }
 
   void offer(Call& call, bool spin) {
@@ -198,7 +197,7 @@ Pool* claim_pool() {
 }  // namespace
 
 bool try_run_on_pool(int lanes, Work work) {
-  const bool spin = lanes <= machine().cores;  // or spinning would hold up a thread that has work
+  const bool spin = lanes <= usable_cores();  // or spinning would hold up a thread that has work
   Pool* const pool = claim_pool();
   if (pool == nullptr) return false;
   Call(work, pool->hire(lanes - 1), spin).join(0);
@@ -207,7 +206,9 @@ bool try_run_on_pool(int lanes, Work work) {
 }
 
 void reserve_pool(int lanes) {
-  Pool* const pool = lanes > 1 ? claim_pool() : nullptr;
+  if (lanes <= 1) return;
+  usable_cores();  // finding them allocates
+  Pool* const pool = claim_pool();
   if (pool == nullptr) return;
   pool->hire(lanes - 1);
   pool->release();

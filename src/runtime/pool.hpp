@@ -3,10 +3,9 @@
 #pragma once
 
 #include "core/function_ref.hpp"
+#include "runtime/cores.hpp"
 
 namespace faltung::detail {
-
-inline constexpr int kMaxThreads = 1024;
 
 // Calls work(0) on this thread and offers work(i) to worker i, for each i from 1 to below `lanes`.
 // The workers pass the offer on to each other. It is withdrawn when the lane that made it ends, so

@@ -12,8 +12,12 @@
 #endif
 
 #include <algorithm>
+#include <array>
+#include <bit>
 #include <charconv>
 #include <climits>
+#include <cstdlib>
+#include <memory>
 
 #include "core/index.hpp"
 #include "core/message.hpp"
@@ -22,19 +26,16 @@
 namespace faltung::detail::os {
 namespace {
 
-constexpr std::size_t kLongestFile = 16 << 10;
-
 // Empty if there is no such file, which is the fallback on other systems. A stream would also pass
 // off a lack of memory as an empty file.
 std::string read_file(const std::string& path) {
-  std::string text(kLongestFile, '\0');
   const int file = open(path.c_str(), O_RDONLY | O_CLOEXEC);
   if (file < 0) return {};
-  std::size_t size = 0;
-  for (ssize_t more = 0; (more = read(file, text.data() + size, text.size() - size)) > 0;)
-    size += static_cast<std::size_t>(more);
-  close(file);
-  text.resize(size);
+  const std::unique_ptr<const int, void (*)(const int*)> closer(&file, [](auto* f) { close(*f); });
+  std::string text;
+  std::array<char, 4096> block{};
+  for (ssize_t count = 0; (count = read(file, block.data(), block.size())) > 0;)
+    text.append(block.data(), static_cast<std::size_t>(count));
   return text;
 }
 
@@ -94,6 +95,10 @@ std::optional<Index> tightest(const std::string& root, std::string_view controll
   return least;
 }
 
+CpuSet all_cpus() {
+  return ~(~CpuSet() << std::thread::hardware_concurrency());
+}
+
 std::byte* map(std::size_t bytes, int flags) {
   void* pages =
       mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | flags, -1, 0);
@@ -142,14 +147,10 @@ void advise_huge_pages(std::byte* pages, std::size_t bytes) {
   madvise(pages, bytes, MADV_HUGEPAGE);
 }
 
-// A caller that is pinned for its own reasons should not drag every worker onto its core.
-cpu_set_t allowed_set() {
-  cpu_set_t allowed{};
-  for (const pid_t thread : {pid_t{0}, getpid()}) {
-    cpu_set_t set{};
-    if (sched_getaffinity(thread, sizeof set, &set) == 0) CPU_OR(&allowed, &allowed, &set);
-  }
-  return allowed;
+CpuSet cpus_of(pid_t thread) {
+  cpu_set_t set{};
+  if (sched_getaffinity(thread, sizeof set, &set) != 0) return all_cpus();
+  return std::bit_cast<CpuSet>(set);
 }
 
 void futex(std::atomic<std::uint32_t>& word, int operation, std::uint32_t value) {
@@ -158,20 +159,22 @@ void futex(std::atomic<std::uint32_t>& word, int operation, std::uint32_t value)
 
 }  // namespace
 
-int allowed_cpus() {
-  const cpu_set_t allowed = allowed_set();
-  const int count = CPU_COUNT(&allowed);
-  return count > 0 ? count : static_cast<int>(std::thread::hardware_concurrency());
+CpuSet main_thread_cpus() {
+  return cpus_of(getpid());
+}
+
+// A caller that is pinned for its own reasons should not drag every worker onto its core.
+CpuSet allowed_cpus() {
+  return cpus_of(0) | main_thread_cpus();
 }
 
 int current_cpu() {
   return sched_getcpu();
 }
 
-void keep_off_cpu(std::thread::native_handle_type thread, int cpu) {
-  cpu_set_t allowed = allowed_set();
-  if (cpu >= 0 && CPU_COUNT(&allowed) > 1) CPU_CLR(static_cast<std::size_t>(cpu), &allowed);
-  pthread_setaffinity_np(thread, sizeof allowed, &allowed);  // a refusal costs only speed
+void set_affinity(std::thread::native_handle_type thread, const CpuSet& cpus) {
+  const auto set = std::bit_cast<cpu_set_t>(cpus);
+  pthread_setaffinity_np(thread, sizeof set, &set);
 }
 
 void sleep_while_equal(std::atomic<std::uint32_t>& word, std::uint32_t value) {
@@ -192,15 +195,19 @@ void advise_huge_pages(std::byte* /*pages*/, std::size_t /*bytes*/) {}
 
 }  // namespace
 
-int allowed_cpus() {
-  return static_cast<int>(std::thread::hardware_concurrency());
+CpuSet main_thread_cpus() {
+  return all_cpus();
+}
+
+CpuSet allowed_cpus() {
+  return all_cpus();
 }
 
 int current_cpu() {
   return -1;
 }
 
-void keep_off_cpu(std::thread::native_handle_type /*thread*/, int /*cpu*/) {}
+void set_affinity(std::thread::native_handle_type /*thread*/, const CpuSet& /*cpus*/) {}
 
 void sleep_while_equal(std::atomic<std::uint32_t>& word, std::uint32_t value) {
   word.wait(value);
@@ -212,9 +219,26 @@ void wake_sleepers(std::atomic<std::uint32_t>& word) {
 
 #endif
 
-int usable_cores(const std::string& root) {
-  const int allowed = std::max(allowed_cpus(), 1);
+int usable_cores(const CpuSet& cpus, const std::string& root) {
+  const int allowed = std::max(static_cast<int>(cpus.count()), 1);
   return std::min(allowed, cpu_quota(root).value_or(allowed));
+}
+
+std::string_view environment_variable(const char* name) {
+  const char* const value = std::getenv(name);
+  std::string_view text = value != nullptr ? value : "";
+  text.remove_prefix(std::min(text.find_first_not_of(" \t"), text.size()));
+  return text.substr(0, text.find_last_not_of(" \t") + 1);
+}
+
+std::set<std::string> mapped_files() {
+  std::set<std::string> paths;
+  const std::string maps = read_file("/proc/self/maps");
+  for (const std::string_view line : split(maps, '\n')) {
+    const std::size_t path = line.find('/');
+    if (path != std::string_view::npos) paths.emplace(line.substr(path));
+  }
+  return paths;
 }
 
 bool call_at_fork(const ForkHandlers& handlers) noexcept {

@@ -2,10 +2,13 @@
 #pragma once
 
 #include <atomic>
+#include <bitset>
 #include <cstddef>
 #include <cstdint>
 #include <optional>
+#include <set>
 #include <string>
+#include <string_view>
 #include <thread>
 
 #include "core/target.hpp"
@@ -21,17 +24,26 @@ std::optional<int> cpu_quota(const std::string& root = "");
 // The machine's memory, or the tightest limit of those cgroups if that is less.
 Index memory_bytes(const std::string& root = "");
 
-// How many CPUs the calling thread or the main thread may run on.
-int allowed_cpus();
+using CpuSet = std::bitset<1024>;  // as many as glibc's cpu_set_t holds
 
-// The lesser of those two, and at least 1.
-int usable_cores(const std::string& root = "");
+// Where the main thread may run; and where that or the calling thread may.
+CpuSet main_thread_cpus();
+CpuSet allowed_cpus();
+
+// How many of these CPUs the quota lets the process use, and at least 1.
+int usable_cores(const CpuSet& cpus, const std::string& root = "");
 
 // Where the calling thread runs now, or -1.
 int current_cpu();
 
-// Lets `thread` run on each allowed CPU but `cpu`, unless that is the only one.
-void keep_off_cpu(std::thread::native_handle_type thread, int cpu);
+// A refusal is ignored, since it costs only speed.
+void set_affinity(std::thread::native_handle_type thread, const CpuSet& cpus);
+
+// Without the blanks around it, and empty if it is not set.
+std::string_view environment_variable(const char* name);
+
+// The paths of the files in this process's memory, its libraries among them.
+std::set<std::string> mapped_files();
 
 // May also return for no reason.
 void sleep_while_equal(std::atomic<std::uint32_t>& word, std::uint32_t value);

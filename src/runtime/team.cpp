@@ -69,12 +69,16 @@ void run_lent_lane(void* context, Index index, int worker) {
 
 }  // namespace
 
+int TeamSpec::threads_now() const {
+  return by_default ? std::min(threads, default_threads()) : threads;
+}
+
 Index TeamSpec::bytes() const {
   return scratch_offset(*this, threads - 1) + round_up(scratch, Index{kAlignment});
 }
 
 void ThreadTeam::for_each(Index count, Task task) {
-  const auto lanes = static_cast<int>(std::min<Index>(spec_.threads, count));
+  const auto lanes = static_cast<int>(std::min<Index>(spec_.threads_now(), count));
   if (lanes > 1) {
     Job job{&spec_, memory_, reinterpret_cast<Share*>(memory_), lanes, task};
     for (int i = 0; i < lanes; ++i) std::construct_at(job.shares + i, even_piece(count, lanes, i));

@@ -13,8 +13,12 @@ struct TeamSpec {
   int threads = 1;
   Executor* executor = nullptr;  // the built-in pool if null
   bool whole_executor = false;   // the executor has exactly `threads` workers
+  bool by_default = false;       // `threads` was default_threads()
   Subnormals subnormals = Subnormals::keep;
   Index scratch = 0;  // bytes per thread
+
+  // A plan that took the default may run in a forked child, whose default is lower.
+  int threads_now() const;
 
   // The memory that a ThreadTeam needs: a multiple of kAlignment.
   Index bytes() const;

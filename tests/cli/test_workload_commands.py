@@ -163,3 +163,22 @@ def test_info() -> None:
     assert {"name": "resnet18"} in info["workloads"]
     assert info["processor"] in call("info").stdout
     assert call("--version").stdout.strip() == info["version"]
+
+
+def with_threads(ours: str, openmps: str) -> dict[str, str]:
+    return {**os.environ, "FALTUNG_NUM_THREADS": ours, "OMP_NUM_THREADS": openmps}
+
+
+@pytest.mark.parametrize(
+    ("ours", "openmps", "threads"),
+    [("3", "5", 3), ("", "5", 5), ("0", " 7,2", 7), (" 1 ", "", 1), ("", "many", None)],
+)
+def test_the_environment_sets_the_threads(ours: str, openmps: str, threads: int | None) -> None:
+    info = report("info", env=with_threads(ours, openmps))
+    assert info["threads"] == (threads or info["cores"])
+
+
+@pytest.mark.parametrize("value", ["two", "-1", "1.5", "2000"])
+def test_a_bad_number_of_threads_is_refused(value: str) -> None:
+    line = refusal("explain", "ic1oc1iw4kw1", env=with_threads(value, ""))
+    assert "FALTUNG_NUM_THREADS is" in line

@@ -1,7 +1,7 @@
 #include "core/refusal.hpp"
 #include "probe.hpp"
 #include "runtime/backward_executor.hpp"
-#include "runtime/machine.hpp"
+#include "runtime/cores.hpp"
 
 namespace faltung::detail {
 namespace {
@@ -87,7 +87,7 @@ TEST(Choice, ThreadsFollowTheOptionsAndTheExecutor) {
     return probe.built_threads;
   };
   const auto executor = std::make_shared<BackwardExecutor>(5);
-  EXPECT_EQ(threads({}), machine().cores);
+  EXPECT_EQ(threads({}), default_threads());
   EXPECT_EQ(threads({.threads = 7}), 7);
   EXPECT_EQ(threads({.executor = executor}), 5);
   EXPECT_EQ(threads({.threads = 3, .executor = executor}), 3);

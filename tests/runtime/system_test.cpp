@@ -11,6 +11,7 @@
 #include "core/message.hpp"
 #include "runtime/buffer.hpp"
 #include "runtime/code_pages.hpp"
+#include "runtime/cores.hpp"
 #include "runtime/machine.hpp"
 #include "runtime/workspace.hpp"
 
@@ -73,10 +74,10 @@ TEST_F(FakeRoot, FindsAContainersQuotaInCgroupV1) {
   put("/sys/fs/cgroup/cpu/cpu.cfs_period_us", "100000");
   put("/sys/fs/cgroup/cpu/cpu.cfs_quota_us", "-1");
   EXPECT_EQ(os::cpu_quota(root_), std::nullopt);
-  EXPECT_EQ(os::usable_cores(root_), os::allowed_cpus());
+  EXPECT_EQ(os::usable_cores(0b1011, root_), 3);
   put("/sys/fs/cgroup/cpu/cpu.cfs_quota_us", "50000");
   EXPECT_EQ(os::cpu_quota(root_), 1);
-  EXPECT_EQ(os::usable_cores(root_), 1);
+  EXPECT_EQ(os::usable_cores(0b1011, root_), 1);
 }
 
 TEST_F(FakeRoot, TakesTheTightestMemoryLimitOfEitherVersion) {
@@ -99,8 +100,8 @@ TEST(Machine, AgreesWithTheCompilersDetection) {
   EXPECT_EQ(machine().processor_isa, expected);
   EXPECT_EQ(target_for(Isa::avx512).isa, machine().target.isa);
   EXPECT_EQ(target_for(Isa::portable).isa, Isa::portable);
-  EXPECT_GE(machine().cores, 1);
-  EXPECT_LE(machine().cores, os::allowed_cpus());
+  EXPECT_GE(usable_cores(), 1);
+  EXPECT_LE(usable_cores(), os::allowed_cpus().count());
 }
 
 // "r-xp", or nothing if the address is not mapped.

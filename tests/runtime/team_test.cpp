@@ -15,6 +15,7 @@
 #include "core/lazy.hpp"
 #include "core/message.hpp"
 #include "runtime/buffer.hpp"
+#include "runtime/cores.hpp"
 #include "runtime/lock.hpp"
 #include "runtime/pool.hpp"
 
@@ -225,6 +226,14 @@ TEST_F(ForkedPool, StartsAgainAfterAForkInTheMiddleOfAJob) {
         [] { return on_every_thread({.threads = 2}, [](Index, std::byte*) {}); });
   }));
   EXPECT_TRUE(survived);
+}
+
+TEST_F(ForkedPool, ATeamThatTookTheDefaultKeepsToThatOfTheChild) {
+  const TeamSpec spec{.threads = default_threads(), .by_default = true};
+  EXPECT_TRUE(true_in_forked_child([&] {
+    setenv("FALTUNG_NUM_THREADS", "1", 1);
+    return runs_each_once(spec, 1000) && spec.threads_now() == 1;
+  }));
 }
 
 TEST_F(ForkedPool, AForkWaitsForTheLocksOfOtherThreads) {
