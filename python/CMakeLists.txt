@@ -12,6 +12,7 @@ nanobind_add_module(faltung_python NB_DOMAIN faltung NOMINSIZE NB_SUPPRESS_WARNI
   native/filter/filter.cpp
   native/filter/rows.cpp
   native/filter/tiling.cpp
+  native/gil.cpp
   native/module.cpp
   native/ndimage.cpp
   native/plan_cache.cpp

@@ -3,6 +3,7 @@
 #include <bit>
 #include <string_view>
 
+#include "gil.hpp"
 #include "gpu/runtime/driver.hpp"
 #include "module.hpp"
 #include "values.hpp"
@@ -150,10 +151,11 @@ void Array::set_stream(Stream stream) {
 }
 
 void Array::run(detail::FunctionRef<void(Stream)> work) const {
-  const nb::gil_scoped_release released;
-  work(stream_);
-  if (place_.device == Device::cpu || place_.has_stream) return;
-  detail::gpu::driver_for(place_.device).wait(stream_);
+  without_gil([&] {
+    work(stream_);
+    if (place_.device == Device::cpu || place_.has_stream) return;
+    detail::gpu::driver_for(place_.device).wait(stream_);
+  });
 }
 
 void Array::require_rank(std::size_t rank) const {

@@ -4,6 +4,7 @@
 #include <bit>
 
 #include "filter/filter.hpp"
+#include "gil.hpp"
 #include "module.hpp"
 #include "settings.hpp"
 #include "values.hpp"
@@ -48,9 +49,10 @@ void correlate(const Settings& settings, const InputImage& input, const DenseWei
          .input_step = input.stride(i) * static_cast<Index>(input.itemsize()),
          .output_step = output.stride(i) * static_cast<Index>(output.itemsize())});
   }
-  const nb::gil_scoped_release released;
-  apply_filter(filter, static_cast<const std::byte*>(input.data()),
-               static_cast<std::byte*>(output.data()), settings.options);
+  without_gil([&] {
+    apply_filter(filter, static_cast<const std::byte*>(input.data()),
+                 static_cast<std::byte*>(output.data()), settings.options);
+  });
 }
 
 }  // namespace

@@ -1,10 +1,12 @@
 #include "plan_cache.hpp"
 
-#include <nanobind/nanobind.h>
-
+#include <algorithm>
 #include <cmath>
+#include <optional>
 #include <tuple>
 #include <unordered_map>
+
+#include "gil.hpp"
 
 namespace faltung::python {
 namespace {
@@ -54,8 +56,9 @@ Cache& cache() {
 }
 
 Plan plan_without_gil(const Request& request) {
-  const nanobind::gil_scoped_release released;
-  return Plan(request.problem, request.options);
+  std::optional<Plan> plan;
+  without_gil([&] { plan.emplace(request.problem, request.options); });
+  return *plan;
 }
 
 }  // namespace

@@ -5,6 +5,7 @@
 #include <bit>
 
 #include "faltung/faltung.hpp"
+#include "gil.hpp"
 #include "module.hpp"
 #include "values.hpp"
 
@@ -80,15 +81,15 @@ class TorchPlan {
     if (problem.residual) {
       extras.residual = view_at(residual, {result.type, *problem.residual}, result.shape);
     }
-    const nb::gil_scoped_release unlocked;
-    plan_.run(forward ? x(input) : y(input), weights, result, extras);
+    without_gil([&] { plan_.run(forward ? x(input) : y(input), weights, result, extras); });
   }
 
   void run_grad_weight(Address input, Address grad_y, Address grad_w, nb::handle grad_bias) const {
     const Problem& problem = plan_.problem();
     const View bias = read_view(grad_bias);
-    const nb::gil_scoped_release unlocked;
-    plan_.run(x(input), y(grad_y), view_at(grad_w, problem.w, problem.w_shape()), bias);
+    without_gil([&] {
+      plan_.run(x(input), y(grad_y), view_at(grad_w, problem.w, problem.w_shape()), bias);
+    });
   }
 
  private:
@@ -114,12 +115,13 @@ void move_columns(nb::handle image, nb::handle matrix, nb::handle window, bool f
                         {.stride = read_dims("stride", window[3]),
                          .padding = Padding::uneven(padding, padding),
                          .dilation = read_dims("dilation", window[1])}};
-  const nb::gil_scoped_release unlocked;
-  if (fold) {
-    col2im(cells, x, columns, Store::overwrite, options);
-  } else {
-    im2col(x, cells, columns, options);
-  }
+  without_gil([&] {
+    if (fold) {
+      col2im(cells, x, columns, Store::overwrite, options);
+    } else {
+      im2col(x, cells, columns, options);
+    }
+  });
 }
 
 }  // namespace

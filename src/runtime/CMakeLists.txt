@@ -2,6 +2,7 @@ target_sources(faltung PRIVATE
   buffer.cpp
   code_pages.cpp
   cores.cpp
+  interrupt.cpp
   lock.cpp
   machine.cpp
   openmp.cpp

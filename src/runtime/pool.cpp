@@ -7,6 +7,7 @@
 #include <span>
 #include <thread>
 
+#include "runtime/interrupt.hpp"
 #include "runtime/system.hpp"
 
 namespace faltung::detail {
@@ -123,6 +124,9 @@ class alignas(128) Worker {
       }
     } while (Clock::now() < deadline);
     if (!change(state, sleeping)) return;
+    // A caller that can be interrupted goes on polling, for the sake of the tasks that still run.
+    while (is(sleeping) && Interrupt::current() != nullptr && !interrupted())
+      os::sleep_while_equal(state_, sleeping, Interrupt::kPollInterval);
     while (is(sleeping)) os::sleep_while_equal(state_, sleeping);
   }
 

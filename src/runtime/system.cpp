@@ -153,8 +153,9 @@ CpuSet cpus_of(pid_t thread) {
   return std::bit_cast<CpuSet>(set);
 }
 
-void futex(std::atomic<std::uint32_t>& word, int operation, std::uint32_t value) {
-  syscall(SYS_futex, &word, operation, value, nullptr, nullptr, 0);
+void futex(std::atomic<std::uint32_t>& word, int operation, std::uint32_t value,
+           const timespec* timeout = nullptr) {
+  syscall(SYS_futex, &word, operation, value, timeout, nullptr, 0);
 }
 
 }  // namespace
@@ -177,8 +178,17 @@ void set_affinity(std::thread::native_handle_type thread, const CpuSet& cpus) {
   pthread_setaffinity_np(thread, sizeof set, &set);
 }
 
-void sleep_while_equal(std::atomic<std::uint32_t>& word, std::uint32_t value) {
-  futex(word, FUTEX_WAIT_PRIVATE, value);
+std::chrono::milliseconds coarse_time() {
+  timespec now{};
+  clock_gettime(CLOCK_MONOTONIC_COARSE, &now);
+  return std::chrono::milliseconds(now.tv_sec * 1000 + now.tv_nsec / 1'000'000);
+}
+
+void sleep_while_equal(std::atomic<std::uint32_t>& word, std::uint32_t value,
+                       std::optional<std::chrono::milliseconds> at_most) {
+  if (!at_most) return futex(word, FUTEX_WAIT_PRIVATE, value);
+  const timespec timeout{at_most->count() / 1000, at_most->count() % 1000 * 1'000'000};
+  futex(word, FUTEX_WAIT_PRIVATE, value, &timeout);
 }
 
 void wake_sleepers(std::atomic<std::uint32_t>& word) {
@@ -209,7 +219,14 @@ int current_cpu() {
 
 void set_affinity(std::thread::native_handle_type /*thread*/, const CpuSet& /*cpus*/) {}
 
-void sleep_while_equal(std::atomic<std::uint32_t>& word, std::uint32_t value) {
+std::chrono::milliseconds coarse_time() {
+  using namespace std::chrono;
+  return duration_cast<milliseconds>(steady_clock::now().time_since_epoch());
+}
+
+void sleep_while_equal(std::atomic<std::uint32_t>& word, std::uint32_t value,
+                       std::optional<std::chrono::milliseconds> at_most) {
+  if (at_most) return std::this_thread::sleep_for(std::chrono::milliseconds(1));
   word.wait(value);
 }
 

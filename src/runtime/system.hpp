@@ -3,6 +3,7 @@
 
 #include <atomic>
 #include <bitset>
+#include <chrono>
 #include <cstddef>
 #include <cstdint>
 #include <optional>
@@ -45,8 +46,13 @@ std::string_view environment_variable(const char* name);
 // The paths of the files in this process's memory, its libraries among them.
 std::set<std::string> mapped_files();
 
+// A steady clock that ticks only every few milliseconds, and is much quicker to read than the
+// others.
+std::chrono::milliseconds coarse_time();
+
 // May also return for no reason.
-void sleep_while_equal(std::atomic<std::uint32_t>& word, std::uint32_t value);
+void sleep_while_equal(std::atomic<std::uint32_t>& word, std::uint32_t value,
+                       std::optional<std::chrono::milliseconds> at_most = {});
 void wake_sleepers(std::atomic<std::uint32_t>& word);
 
 struct ForkHandlers {

@@ -4,6 +4,7 @@
 #include <memory>
 
 #include "faltung/plan.hpp"
+#include "runtime/interrupt.hpp"
 #include "runtime/pool.hpp"
 
 namespace faltung::detail {
@@ -43,16 +44,18 @@ struct Job {
   Share* shares;
   int lanes;
   Team::Task task;
+  Interrupt* interrupt = Interrupt::current();
 
-  // Returns only when every task has been taken.
+  // Returns only when every task has been taken, or the run is interrupted.
   void work(int lane, int slot) const {
     const FloatMode mode(spec->subnormals);
+    const Interrupt::Scope scope(interrupt);
     std::byte* const scratch = memory + scratch_offset(*spec, slot);
     Share& own = shares[lane];
-    for (Index next = own.begin; own.take_ticket(); ++next) task(next, scratch);
+    for (Index next = own.begin; !interrupted() && own.take_ticket(); ++next) task(next, scratch);
     for (int i = 1; i < lanes; ++i) {
       Share& other = shares[(lane + i) % lanes];
-      while (other.take_ticket()) {
+      while (other.take_ticket() && !interrupted()) {
         task(other.end.fetch_sub(1, std::memory_order_relaxed) - 1, scratch);
       }
     }
@@ -78,6 +81,11 @@ Index TeamSpec::bytes() const {
 }
 
 void ThreadTeam::for_each(Index count, Task task) {
+  run_tasks(count, task);
+  if (interrupted()) throw Interrupted();
+}
+
+void ThreadTeam::run_tasks(Index count, Task task) {
   const auto lanes = static_cast<int>(std::min<Index>(spec_.threads_now(), count));
   if (lanes > 1) {
     Job job{&spec_, memory_, reinterpret_cast<Share*>(memory_), lanes, task};
@@ -89,7 +97,7 @@ void ThreadTeam::for_each(Index count, Task task) {
     if (try_run_on_pool(lanes, [&job](int lane) { job.work(lane, lane); })) return;
   }
   std::byte* const scratch = memory_ + scratch_offset(spec_, 0);
-  for (Index i = 0; i < count; ++i) task(i, scratch);
+  for (Index i = 0; i < count && !interrupted(); ++i) task(i, scratch);
 }
 
 }  // namespace faltung::detail

@@ -33,9 +33,12 @@ class ThreadTeam final : public Team {
   ThreadTeam(const TeamSpec& spec, std::byte* memory)
       : spec_(spec), memory_(memory), mode_(spec.subnormals) {}
 
+  // Throws Interrupted if the calling thread's Interrupt asks for that.
   void for_each(Index count, Task task) override;
 
  private:
+  void run_tasks(Index count, Task task);
+
   TeamSpec spec_;
   std::byte* memory_;
   FloatMode mode_;

@@ -7,6 +7,7 @@
 #include <fstream>
 
 #include "faltung/faltung.hpp"
+#include "runtime/interrupt.hpp"
 #include "support/judge.hpp"
 #include "support/kinds.hpp"
 #include "support/solver_test.hpp"
@@ -101,6 +102,25 @@ TEST_P(HardUse, ConvolutionWorksInAForkedChild) {
   ASSERT_EQ(waitpid(child, &status, 0), child);
   EXPECT_EQ(status, 0);
   EXPECT_EQ(trial.run(plan), expected);
+}
+
+TEST_P(HardUse, AnInterruptedPackingIsNotKept) {
+  constexpr Index kChannels = 32;
+  const Plan plan(Problem::conv({1, kChannels, 20}, {kChannels, kChannels, 1}),
+                  {.isa = GetParam()});
+  ASSERT_GT(plan.packed_bytes(), 0);
+  const std::vector<float> x(kChannels * 20, 1);
+  const std::vector<float> w(kChannels * kChannels, 3);
+  std::vector<float> y(x.size());
+  const Weights weights(ConstView(w.data(), {kChannels, kChannels, 1}));
+  {
+    detail::Interrupt interrupt([]() noexcept { return true; });
+    const detail::Interrupt::Scope scope(&interrupt);
+    while (!interrupt.requested()) std::this_thread::yield();
+    EXPECT_THROW(plan.run(x, weights, y), detail::Interrupted);
+  }
+  plan.run(x, weights, y);
+  EXPECT_THAT(y, testing::Each(3 * kChannels));
 }
 
 TEST_P(HardUse, OutputMayOverlapTheResidualButNotInputOrWeights) {

@@ -98,3 +98,84 @@ def test_openmp_does_not_confine_the_pool_to_the_core_of_the_main_thread(variabl
 def test_openmp_does_not_widen_a_mask_that_the_user_set():
     program = BOUND_BY_OPENMP.format(cpus=[max(CPUS)], before="first_workers = []")
     assert output_of(program, OMP_PROC_BIND="true") == ["1", str(max(CPUS))]
+
+
+def test_a_child_can_use_a_layer_that_other_threads_were_in():
+    program = """
+        layer, small = faltung.Conv(w), x[..., :3, :3]
+        def serve():
+            while True: layer(small)
+        def check():
+            assert (layer(small) == 144).all()
+        for _ in range(3):
+            threading.Thread(target=serve, daemon=True).start()
+        for _ in range(100):
+            in_child(check)
+    """
+    output_of(program)
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        "faltung.conv(x, w)",
+        "faltung.conv(x[..., : 3 + count % 190, : 3 + count // 190 % 190], w[:1])",
+        "faltung.ndimage.correlate(x[0, 0], w[0, 0])",
+    ],
+)
+def test_python_exits_while_a_daemon_thread_is_in_a_call(call):
+    program = f"""
+        import itertools
+        called = threading.Event()
+        def serve():
+            for count in itertools.count():
+                {call}
+                called.set()
+        class SlowToGo:  # gives the thread time to ask for the GIL during the exit
+            def __del__(self, sleep=time.sleep): sleep(0.1)
+        sys.modules["slow_to_go"] = SlowToGo()
+        threading.Thread(target=serve, daemon=True).start()
+        called.wait()
+    """
+    output_of(program)
+
+
+# Each would take hours, so only an interruption lets its test end.
+ENDLESS = {
+    "layer": "layer(endless(1, 16, 10**7, 10**4))",
+    "long sums": "faltung.conv(endless(1, 10**5, 10**6), endless(1, 10**5, 999), threads=1)",
+    "weight gradient": "faltung.conv_grad_weight(*[endless(10**11, 16, 64)] * 2, (16, 16, 1))",
+    "filter": "faltung.ndimage.correlate(endless(10**7), endless(3 * 10**6))",
+}
+
+
+@pytest.mark.parametrize("case", ENDLESS)
+def test_ctrl_c_interrupts_a_call_and_leaves_the_layer_usable(case):
+    program = f"""
+        def endless(*shape): return np.broadcast_to(np.float32(1), shape)
+        layer = faltung.Conv(endless(1, 16, 500, 500), stride=100, math="strict")
+        threading.Timer(0.3, os.kill, [os.getpid(), signal.SIGINT]).start()
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        try:
+            {ENDLESS[case]}
+        except KeyboardInterrupt:
+            print(*layer(endless(1, 16, 500, 600)).flat)
+    """
+    assert output_of(program) == ["4e+06"] * 2
+
+
+def test_a_signal_handler_that_does_not_raise_runs_during_the_call_and_changes_nothing():
+    program = """
+        rows = np.broadcast_to(np.float32(1), (1, 16, 200, 10**4))
+        out = np.zeros((1, 16, 198, 10**4 - 2), np.float32)
+        seen = []
+        def handler(*_):
+            tiny = np.float32(1e-40) * np.float32(1)
+            seen.append(tiny > 0 and (faltung.conv(x[..., :3, :3], w) == 144).all())
+        signal.signal(signal.SIGALRM, handler)
+        signal.setitimer(signal.ITIMER_REAL, 0.01, 0.01)
+        faltung.conv(rows, w, out=out, algorithm="direct", isa="portable")
+        signal.setitimer(signal.ITIMER_REAL, 0)
+        print(len(seen) > 0, all(seen), (out == 144).all())
+    """
+    assert output_of(program) == ["True"] * 3

@@ -16,6 +16,7 @@
 #include "core/message.hpp"
 #include "runtime/buffer.hpp"
 #include "runtime/cores.hpp"
+#include "runtime/interrupt.hpp"
 #include "runtime/lock.hpp"
 #include "runtime/pool.hpp"
 
@@ -133,6 +134,19 @@ TEST(Team, SetsTheFloatModeOnEveryThreadAndRestoresIt) {
     EXPECT_GT(one + tiny, 1);
     std::fesetround(FE_TONEAREST);
   }
+}
+
+TEST(Team, AnInterruptReachesAWorkersTaskWhileTheCallerWaits) {
+  Interrupt interrupt([]() noexcept { return true; });
+  const Interrupt::Scope scope(&interrupt);
+  std::atomic<bool> begun = false;
+  std::atomic<bool> missed = false;
+  const auto task = [&](Index i, std::byte*) {
+    if (i == 1) begun = true;
+    if (!eventually([&] { return (i == 0 && begun) || interrupted(); })) missed = true;
+  };
+  EXPECT_THROW(for_each({.threads = 2}, 2, task), Interrupted);
+  EXPECT_FALSE(missed);
 }
 
 TEST(Pool, ServesNestedAndConcurrentCallers) {

@@ -7,6 +7,7 @@
 #include "cpu/blocks/scratch.hpp"
 #include "filter/tiling.hpp"
 #include "planner/plan_state.hpp"
+#include "runtime/interrupt.hpp"
 #include "runtime/machine.hpp"
 #include "runtime/workspace.hpp"
 
@@ -14,6 +15,8 @@ namespace faltung::python {
 namespace {
 
 using detail::Range;
+
+constexpr Index kPartProducts = Index{1} << 24;  // about a millisecond
 
 Index count_weights(const ImageFilter& filter) {
   Index count = 1;
@@ -38,6 +41,7 @@ class TiledFilter {
       }
       taps_.push_back({offset, static_cast<Sum>(weights_[i])});
     }
+    row_part_ = detail::round_up(1 + kPartProducts / (1 + std::ssize(taps_)), kRowGranule);
     constexpr Index kOverrun = kOverrunBytes / sizeof(Sum);
     box_ = scratch_.reserve<Range>(std::ssize(tiling_.axes));
     window_ = scratch_.reserve<Sum>(tiling_.window_sums() + kOverrun);
@@ -98,12 +102,20 @@ class TiledFilter {
     const Index count = box[depth].size();
     output += box[depth].begin * axis.output_step;
     if (&axis == &tiling_.row()) {
-      kernels_.sum(window, taps_, sums, count * cell.size);
+      sum_row(window, sums, count * cell.size);
       kernels_.store(sums, {count, axis.output_step, cell.size, cell.output_step}, output);
       return;
     }
-    for (Index i = 0; i < count; ++i) {
+    for (Index i = 0; i < count && !detail::interrupted(); ++i) {
       emit(box, depth + 1, window + i * axis.pitch, sums, output + i * axis.output_step);
+    }
+  }
+
+  // With a long kernel one row can take seconds, so it is summed in parts.
+  void sum_row(const Sum* window, Sum* sums, Index count) const {
+    for (Index first = 0; first < count; first += row_part_) {
+      if (first > 0 && detail::interrupted()) return;
+      kernels_.sum(window + first, taps_, sums + first, std::min(row_part_, count - first));
     }
   }
 
@@ -112,6 +124,7 @@ class TiledFilter {
   std::span<const double> weights_;
   Tiling tiling_;
   std::vector<Tap<Sum>> taps_;
+  Index row_part_ = 0;
 
   detail::Arena scratch_;
   detail::Slot<Range> box_;

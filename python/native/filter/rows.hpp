@@ -25,6 +25,9 @@ struct Tap {
   Sum weight;
 };
 
+// The widest block of vectors, in sums.
+inline constexpr Index kRowGranule = 128;
+
 // `sum` works in whole vectors, so it may read and write this far past the end of a row.
 inline constexpr Index kOverrunBytes = 128;
 

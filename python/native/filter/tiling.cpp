@@ -14,7 +14,6 @@ using detail::ceil_div;
 
 constexpr Index kWindowBytes = Index{128} << 10;  // a quarter of a small L2 cache
 constexpr Index kShortAxis = 32;                  // would leave most of a block of vectors empty
-constexpr Index kRowGranule = 128;                // the widest block of vectors, in sums
 constexpr Index kTasksPerThread = 4;
 constexpr Index kTaskProducts = Index{1} << 19;  // about 20 microseconds: worth a thread
 

@@ -4,6 +4,7 @@
 #include <string>
 
 #include "core/conv.hpp"
+#include "runtime/interrupt.hpp"
 
 namespace faltung::detail {
 
@@ -51,7 +52,7 @@ class Steps {
   void for_each(Visit visit) const {
     for (Step step = first();; step = after(step)) {
       visit(step);
-      if (step.last) return;
+      if (step.last || interrupted()) return;
     }
   }
 

@@ -4,6 +4,7 @@
 #include "core/message.hpp"
 #include "cpu/blocks/cost.hpp"
 #include "cpu/blocks/strided.hpp"
+#include "runtime/interrupt.hpp"
 
 namespace faltung::detail {
 namespace {
@@ -83,7 +84,7 @@ void Summation::run(const Operands& operands, Team& team) const {
 void Summation::sum_slice(Work work, Range boxes) const {
   const bool writes = layout_.slices == 1;
   const auto add_boxes = [&](Range some, bool completes) {
-    for (Index number = some.begin; number < some.end; ++number) {
+    for (Index number = some.begin; number < some.end && !interrupted(); ++number) {
       work.box = tour_.box(number);
       work.first = number == some.begin;
       work.last = completes && number + 1 == some.end;
@@ -99,7 +100,7 @@ void Summation::sum_slice(Work work, Range boxes) const {
     const Pointer totals = totals_.in(work.scratch);
     const Loop all{layout_.floats, 1, 1};
     clear(totals, layout_.floats);
-    for (Index first = boxes.begin; first < boxes.end; first += boxes_in_f32()) {
+    for (Index first = boxes.begin; first < boxes.end && !interrupted(); first += boxes_in_f32()) {
       add_boxes({first, std::min(first + boxes_in_f32(), boxes.end)}, false);
       copy_strided({.simd = simd_, .adds = true}, work.sums, totals, {all});
     }

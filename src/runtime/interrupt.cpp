@@ -1,0 +1,45 @@
+#include "runtime/interrupt.hpp"
+
+#include <utility>
+
+#include "runtime/float_mode.hpp"
+#include "runtime/system.hpp"
+
+namespace faltung::detail {
+namespace {
+
+thread_local Interrupt* current_interrupt = nullptr;
+
+}  // namespace
+
+Interrupt::Interrupt(bool (*poll)() noexcept)
+    : poll_(poll), next_poll_(os::coarse_time() + kPollInterval) {}
+
+bool Interrupt::requested() {
+  if (requested_.load(std::memory_order_relaxed)) return true;
+  if (std::this_thread::get_id() != owner_ || os::coarse_time() < next_poll_) return false;
+  // The poll may run any code of the user's, which is no part of this run.
+  const Scope outside(nullptr);
+  const FloatMode mode(Subnormals::keep);
+  const bool stop = poll_();
+  requested_.store(stop, std::memory_order_relaxed);
+  next_poll_ = os::coarse_time() + kPollInterval;
+  return stop;
+}
+
+Interrupt* Interrupt::current() {
+  return current_interrupt;
+}
+
+Interrupt::Scope::Scope(Interrupt* interrupt)
+    : outer_(std::exchange(current_interrupt, interrupt)) {}
+
+Interrupt::Scope::~Scope() {
+  current_interrupt = outer_;
+}
+
+bool interrupted() {
+  return current_interrupt != nullptr && current_interrupt->requested();
+}
+
+}  // namespace faltung::detail
