@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <cctype>
+#include <filesystem>
 
 #include "io/output_file.hpp"
 #include "io/text.hpp"
@@ -79,6 +80,15 @@ void declare_quantization(Command& command, const std::string& tensor, float& sc
                  });
 }
 
+// A name without an extension promises no format, as /dev/stdout does not.
+void require_npy_name(std::string_view flag, const std::string& path) {
+  const std::string extension = std::filesystem::path(path).extension();
+  if (extension.empty() || lower_case(extension) == ".npy") return;
+  throw InvalidArgument(fmt::format(
+      "{} is {}, but the result is written in NumPy's format, not as {}; end the name in .npy",
+      flag, path, extension));
+}
+
 }  // namespace
 
 void RunFlags::declare(Command& command) {
@@ -87,7 +97,7 @@ void RunFlags::declare(Command& command) {
                weights);
   command.text("--bias", "FILE", "One value for each output channel", bias);
   command.text("--residual", "FILE", "Added before the activation", residual);
-  command.text("--output", "FILE", "Where the result goes", output);
+  command.text("--output", "FILE", "The .npy file for the result", output);
   command.flag("--transposed", "Transposed convolution", transposed);
   declare_geometry(command, geometry);
   command.option("--activation", "NAME",
@@ -143,6 +153,8 @@ void RunFlags::validate() const {
   if (!transposed && (pads_output || !geometry.output_shape.empty())) {
     throw InvalidArgument("--output-padding and --output-shape need --transposed");
   }
+  require_npy_name("--output", output);
+  require_npy_name("--grad-bias", grad_bias);
   if (!grad_bias.empty() && resolve_path(grad_bias) == resolve_path(output)) {
     throw InvalidArgument(
         fmt::format("--output and --grad-bias are both {}; name two files", output));

@@ -103,6 +103,20 @@ def test_bad_outputs() -> None:
     assert "is a folder" in refusal(*words("."))
 
 
+@pytest.mark.parametrize("name", ["y.png", "y.CSV", "y.npz", "y.npy.gz"])
+def test_a_name_that_promises_another_format_is_refused(name: str) -> None:
+    np.save("x.npy", X)
+    assert f"--output is {name}, but the result is written in NumPy's" in refusal(*words(name))
+
+
+@pytest.mark.parametrize("name", ["Y.NPY", "y", "v1.2/y"])
+def test_other_names_are_written_as_they_are_given(name: str) -> None:
+    np.save("x.npy", X)
+    Path(name).parent.mkdir(exist_ok=True)
+    call(*words(name))
+    assert_close(np.load(name), conv(X, W))
+
+
 def test_a_failed_write_keeps_the_old_file() -> None:
     def limit_file_size() -> None:
         signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
