@@ -36,6 +36,7 @@ double integer_value(const std::byte* bytes, char kind) {
 }
 
 double value_of(const std::byte* bytes, const NpyHeader& header) {
+  if (header.kind == NpyHeader::kBfloat16) return detail::load_element(bytes, DType::bf16, 0);
   if (header.kind == 'f') {
     const DType type = header.size == 2 ? DType::f16 : header.size == 4 ? DType::f32 : DType::f64;
     return detail::load_element(bytes, type, 0);
@@ -108,8 +109,7 @@ LoadedArray read_npy(const std::string& path, DType type) {
   }
 
   const Tensor tensor(type, header.shape);
-  const bool same_type =
-      type != DType::bf16 && NpyHeader::of(type, header.shape).type_name() == header.type_name();
+  const bool same_type = NpyHeader::of(type, header.shape).type_name() == header.type_name();
   Elements elements(file, header);
   if (same_type && !header.swapped && !header.fortran_order) {
     elements.read(tensor.data(), static_cast<Index>(count));

@@ -95,13 +95,13 @@ std::map<std::string_view, std::string_view> parse_dictionary(std::string_view t
 }
 
 void parse_type(std::string_view text, NpyHeader& header) {
-  constexpr std::array<std::string_view, 12> kNumbers{"f2", "f4", "f8", "i1", "i2", "i4",
+  constexpr std::array<std::string_view, 13> kNumbers{"f2", "f4", "f8", "V2", "i1", "i2", "i4",
                                                       "i8", "u1", "u2", "u4", "u8", "b1"};
   const bool has_order = text.find_first_of("<>|=") == 0;
   const std::string_view code = text.substr(has_order ? 1 : 0);
   if (std::ranges::count(kNumbers, code) == 0) {
     throw InvalidArgument(fmt::format(
-        "the dtype is {}; it must be float16, float32, float64, an integer type or bool",
+        "the dtype is {}; it must be float16, bfloat16, float32, float64, an integer type or bool",
         detail::in_quotes(text)));
   }
   header.kind = code[0];
@@ -127,7 +127,7 @@ Dims parse_shape(std::string_view text) {
 }  // namespace
 
 NpyHeader NpyHeader::of(DType type, const Dims& shape) {
-  if (type == DType::bf16) throw Unsupported("NumPy has no bf16");
+  if (type == DType::bf16) return {.kind = kBfloat16, .size = size_of(type), .shape = shape};
   const char kind = type == DType::u8 ? 'u' : detail::is_integer(type) ? 'i' : 'f';
   return {.kind = kind, .size = size_of(type), .shape = shape};
 }
@@ -165,6 +165,7 @@ std::string NpyHeader::bytes() const {
 
 std::string NpyHeader::type_name() const {
   if (kind == 'b') return "bool";
+  if (kind == kBfloat16) return "bfloat16";
   return fmt::format("{}{}", kind == 'f' ? "float" : kind == 'i' ? "int" : "uint", 8 * size);
 }
 

@@ -9,13 +9,15 @@
 namespace faltung::cli {
 
 struct NpyHeader {
-  char kind = 'f';       // NumPy's letter: f, i, u or b
+  // NumPy has no bfloat16, and saves that of ml_dtypes as two bytes of its kind `void`.
+  static constexpr char kBfloat16 = 'V';
+
+  char kind = 'f';       // NumPy's letter: f, i, u, b or kBfloat16
   Index size = 4;        // of an element, in bytes
   bool swapped = false;  // not in this machine's byte order
   bool fortran_order = false;
   Dims shape;  // a scalar counts as one element
 
-  // Throws Unsupported for bf16, which NumPy lacks.
   static NpyHeader of(DType type, const Dims& shape);
 
   // Leaves the file at the first element. Refuses anything but an array of real numbers.

@@ -53,6 +53,18 @@ def test_types_and_orders(dtype: str, order: str) -> None:
     assert_close(np.load("y.npy"), conv(x, W))
 
 
+@pytest.mark.parametrize("order", ["C", "F"])
+@pytest.mark.parametrize("descr", ["<V2", "|V2"])
+def test_bfloat16_as_ml_dtypes_saves_it(descr: str, order: str) -> None:
+    x = (X - 100) / 64  # which bfloat16 holds exactly
+    upper_halves = np.array(x.view(np.uint32) >> 16, "<u2", order=order)
+    Path("x.npy").write_bytes(saved(upper_halves).replace(b"<u2", descr.encode(), 1))
+    assert call(*words()).stderr == "faltung: note: x.npy holds bfloat16; converted to f32\n"
+    assert_close(np.load("y.npy"), conv(x, W))
+    assert call(*words(), "--dtype", "bf16,f32,f32").stderr == ""
+    assert_close(np.load("y.npy"), conv(x, W))
+
+
 def test_pipes() -> None:
     command = [FALTUNG, *words("/dev/stdout", "/dev/stdin")]
     result = subprocess.run(command, input=saved(X), capture_output=True, check=True)
@@ -79,6 +91,7 @@ BAD_FILES = {
     "'<c8'": saved(X.astype("<c8")),
     "'|O'": saved(np.array([None])),
     "'<U1'": saved(np.array(["a"], "<U1")),
+    "'|V1'": saved(np.zeros(3, "V1")),
     "structured": saved(np.zeros(3, [("a", "f4")])),
     "7 dimensions": saved(np.zeros((1,) * 7)),
     "1e+300": saved(np.full(X.shape, 1e300)),

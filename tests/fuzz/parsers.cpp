@@ -97,7 +97,8 @@ bool workload(std::string_view bytes) {
 
 bool npy(std::string_view bytes) {
   bool accepted = false;
-  for (const DType type : {DType::f32, DType::f64, DType::f16, DType::u8, DType::s32}) {
+  for (const DType type :
+       {DType::f32, DType::f64, DType::f16, DType::bf16, DType::u8, DType::s32}) {
     const auto tensor = unless_refused([&] { return read_from_file(bytes, type); });
     if (!tensor) continue;
     const Dims& shape = tensor->view().shape;
