@@ -45,6 +45,7 @@ add_executable(faltung_cli
   commands/check.cpp
   commands/explain.cpp
   commands/info.cpp
+  commands/plain_shapes.cpp
   commands/run.cpp
   commands/run_flags.cpp)
 target_link_libraries(faltung_cli PRIVATE faltung_harness)

@@ -92,7 +92,8 @@ void require_npy_name(std::string_view flag, const std::string& path) {
 }  // namespace
 
 void RunFlags::declare(Command& command) {
-  command.text("--input", "FILE", "x, shaped in the layout's order", input);
+  command.text("--input", "FILE", "x, shaped in the layout's order, or a plain signal or image",
+               input);
   command.text("--weights", "FILE", "(out, in/groups, taps); transposed: (in, out/groups, taps)",
                weights);
   command.text("--bias", "FILE", "One value for each output channel", bias);

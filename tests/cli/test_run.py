@@ -50,6 +50,39 @@ def test_flip_is_numpys_convolve() -> None:
     assert_close(run("--flip --padding 4", input=x, weights=w)[0, 0], np.convolve(x[0, 0], w[0, 0]))
 
 
+@pytest.mark.parametrize("layout", ["channels_first", "channels_last"])
+@pytest.mark.parametrize(("size", "kernel"), [((30,), (5,)), ((9, 8), (3, 2)), ((1, 8), (1, 2))])
+def test_a_plain_signal_or_image(
+    size: tuple[int, ...], kernel: tuple[int, ...], layout: str
+) -> None:
+    x, w = noise(*size), noise(*kernel)
+    expected = conv(x[None, None], w[None, None])[0, 0]
+    residual, flags = noise(*expected.shape), f"--layout {layout}"
+    y = run(flags, input=x, weights=w, bias=np.array(2), residual=residual)
+    assert y.shape == expected.shape
+    assert_close(y, expected + residual + 2)
+    assert run(f"{flags} --transposed", input=y, weights=w).shape == size
+
+
+def test_plain_arrays_beside_full_ones() -> None:
+    volume, bank = noise(5, 6, 7), noise(4, 1, 2, 3, 3)
+    expected = conv(volume[None, None], bank)[0]
+    assert_close(run(input=volume, weights=bank), expected)
+    y = run("--layout channels_last", input=volume, weights=bank)
+    assert_close(np.moveaxis(y, -1, 0), expected)
+    assert run(input=volume, weights=bank[:1]).shape == expected.shape[1:]
+    assert_close(run(input=X[:, :1], weights=W[0, 0]), conv(X[:, :1], W[:1, :1]))
+
+
+def test_gradients_of_a_plain_signal() -> None:
+    x, w, grad_y = noise(30), noise(5), noise(26)
+    grad_x = run("--pass grad_input --input-shape 30", grad_output=grad_y, weights=w)
+    grad_w = run("--pass grad_weight --weight-shape 5", input=x, grad_output=grad_y)
+    assert (grad_x.shape, grad_w.shape) == (x.shape, w.shape)
+    assert_close(grad_x, np.convolve(grad_y, w))
+    assert_close(grad_w, np.correlate(x, grad_y))
+
+
 def test_three_axes_and_groups() -> None:
     x, w = noise(1, 6, 5, 6, 7), noise(9, 2, 2, 3, 3)
     assert_close(run("--groups 3", input=x, weights=w), conv(x, w, groups=3))
@@ -166,4 +199,6 @@ def test_bad_flags(flags: str, cause: str) -> None:
 def test_missing_flags_and_wrong_ranks() -> None:
     assert "needs --weights" in refusal("run", *files(input=X), "--output", "y.npy")
     assert "needs --output" in refusal("run", *files(input=X, weights=W))
-    assert "(9, 8)" in refusal("run", *files(input=X[0, 0], weights=W), "--output", "y.npy")
+    assert "(4, 9, 8)" in refusal("run", *files(input=X[0], weights=W), "--output", "y.npy")
+    volume = files(input=noise(5, 6, 7), weights=noise(2, 3, 4))
+    assert "the shape (1, 1, 2, 3, 4)" in refusal("run", *volume, "--output", "y.npy")
