@@ -16,14 +16,15 @@ namespace {
                  ": this is not text; save it as UTF-8");
 }
 
-std::string from_utf16(std::string_view bytes, const char* encoding) {
+// The byte-order mark declares the encoding. Without one the bytes are UTF-8 already.
+std::string to_utf8(std::string bytes) {
+  if (!bytes.starts_with("\xff\xfe") && !bytes.starts_with("\xfe\xff")) return bytes;
   std::string text(bytes.size() / 2 * 3, '\0');
-  iconv_t converter = iconv_open("UTF-8", encoding);
+  iconv_t converter = iconv_open("UTF-8", "UTF-16");
   if (reinterpret_cast<std::intptr_t>(converter) == -1) {
     throw Unsupported("this system cannot read UTF-16; save the file as UTF-8");
   }
-  char* from =
-      const_cast<char*>(bytes.data());  // NOLINT(bugprone-suspicious-stringview-data-usage)
+  char* from = bytes.data();
   char* to = text.data();
   std::size_t unread = bytes.size();
   std::size_t room = text.size();
@@ -32,17 +33,6 @@ std::string from_utf16(std::string_view bytes, const char* encoding) {
   text.resize(text.size() - room);
   if (unread > 0) refuse_after(text);
   return text;
-}
-
-std::string to_utf8(std::string_view bytes) {
-  // Without a mark, the zero half of a first ASCII letter gives UTF-16 away.
-  if (bytes.starts_with("\xfe\xff") || (bytes.size() > 1 && bytes[0] == 0)) {
-    return from_utf16(bytes, "UTF-16BE");
-  }
-  if (bytes.starts_with("\xff\xfe") || (bytes.size() > 1 && bytes[1] == 0)) {
-    return from_utf16(bytes, "UTF-16LE");
-  }
-  return std::string(bytes);
 }
 
 std::string replace_all(std::string_view text, std::string_view from, std::string_view to) {
@@ -87,7 +77,7 @@ std::size_t printable_length(std::string_view text) {
 }  // namespace
 
 std::string decode_text(std::string_view bytes) {
-  std::string text = to_utf8(bytes);
+  std::string text = to_utf8(std::string(bytes));
   if (text.ends_with('\x1a')) text.pop_back();  // the end-of-file mark of DOS
   text = replace_all(replace_all(without_colours(text), "\r\n", "\n"), "\r", "\n");
   if (const std::size_t zero = text.find('\0'); zero != std::string::npos) {

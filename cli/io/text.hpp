@@ -14,9 +14,8 @@
 
 namespace faltung::cli {
 
-// The contents of a text file as UTF-8 with "\n" line ends. Reads UTF-8 and UTF-16, with or without
-// a byte-order mark, refuses what is not text, and undoes what terminals, editors and web pages
-// add.
+// The contents of a text file as UTF-8 with "\n" line ends. Reads UTF-8, and UTF-16 that has its
+// byte-order mark. Refuses what is not text, and undoes what terminals, editors and web pages add.
 std::string decode_text(std::string_view bytes);
 
 // Spells out control characters and broken UTF-8 as \xNN.

@@ -111,15 +111,14 @@ TEST(Workload, HasLimits) {
   EXPECT_THAT(refusal(text), HasSubstr("line 100001: a workload may have 100000 layers"));
 }
 
-TEST(Workload, ReadsUtf16WithOrWithoutItsMark) {
+TEST(Workload, ReadsUtf16ByItsMark) {
   const std::u16string text = u"mb1_ic3oc8_ih9kh3ph1_n\"\u00e9\u5c42\U0001f600\"\r\n";
   for (const bool big_endian : {false, true}) {
-    for (const std::u16string& saved : {text, u"\ufeff" + text}) {
-      const std::vector<Layer> layers = parse_workload(utf16(saved, big_endian)).layers;
-      ASSERT_EQ(layers.size(), 1);
-      EXPECT_EQ(layers[0].problem.to_string(), kFirst);
-      EXPECT_EQ(layers[0].name, "\u00e9\u5c42\U0001f600");
-    }
+    const std::vector<Layer> layers = parse_workload(utf16(u"\ufeff" + text, big_endian)).layers;
+    ASSERT_EQ(layers.size(), 1);
+    EXPECT_EQ(layers[0].problem.to_string(), kFirst);
+    EXPECT_EQ(layers[0].name, "\u00e9\u5c42\U0001f600");
+    EXPECT_EQ(refusal(utf16(text, big_endian)), "line 1: this is not text; save it as UTF-8");
   }
 }
 
@@ -133,7 +132,7 @@ TEST(Workload, ErrorsGiveTheLineAndTheCause) {
   EXPECT_THAT(refusal(expand("A\nmy layers\n")), HasSubstr("line 2: 'my' is no descriptor"));
   EXPECT_THAT(refusal(expand("A\n") + utf16(u"\ufeffx", false)),
               HasSubstr("line 2: this is not text"));
-  EXPECT_THAT(refusal(utf16(u"#\n\xd800x", false)), HasSubstr("line 2: this is not text"));
+  EXPECT_THAT(refusal(utf16(u"\ufeff#\n\xd800x", false)), HasSubstr("line 2: this is not text"));
   EXPECT_THAT(refusal(""), HasSubstr("no descriptor"));
   EXPECT_THAT(refusal("# nothing\n"), HasSubstr("no descriptor"));
   EXPECT_THAT(refusal("\x93NUMPY\x01\0v\0"s), HasSubstr("not text"));
