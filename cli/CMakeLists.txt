@@ -22,6 +22,7 @@ add_library(faltung_harness STATIC
   io/npy_header.cpp
   io/progress.cpp
   io/report.cpp
+  io/temporary_path.cpp
   io/tensor.cpp
   io/text.cpp
   io/verbose_log.cpp

@@ -7,7 +7,6 @@
 #include <cerrno>
 #include <cstring>
 #include <filesystem>
-#include <random>
 #include <utility>
 
 #include "faltung/error.hpp"
@@ -53,16 +52,13 @@ OutputFile::OutputFile(const std::string& path) : path_(path) {
   if (exists && S_ISDIR(old.st_mode)) throw InvalidArgument(path + " is a folder; name a file");
   if (exists && access(path_.c_str(), W_OK) != 0) fail();
 
-  temporary_ =
-      fs::path(path_).replace_filename(fmt::format(".faltung-{:08x}.tmp", std::random_device()()));
-  file_ = std::fopen(temporary_.c_str(), "wbx");
+  file_ = std::fopen(temporary_.emplace(path_).c_str(), "wbx");
   if (file_ == nullptr) fail();
   if (exists) fchmod(fileno(file_), old.st_mode & 0777);
 }
 
 OutputFile::~OutputFile() {
   if (file_ != nullptr) std::fclose(file_);
-  if (!temporary_.empty()) unlink(temporary_.c_str());
 }
 
 void OutputFile::write(const void* data, std::size_t bytes) {
@@ -70,13 +66,13 @@ void OutputFile::write(const void* data, std::size_t bytes) {
 }
 
 void OutputFile::close() {
-  if (std::fflush(file_) != 0 || (!temporary_.empty() && fsync(fileno(file_)) != 0)) fail();
+  if (std::fflush(file_) != 0 || (temporary_ && fsync(fileno(file_)) != 0)) fail();
   if (std::fclose(std::exchange(file_, nullptr)) != 0) fail();
 }
 
 void OutputFile::commit() {
-  if (!temporary_.empty() && std::rename(temporary_.c_str(), path_.c_str()) != 0) fail();
-  temporary_.clear();
+  if (temporary_ && std::rename(temporary_->c_str(), path_.c_str()) != 0) fail();
+  temporary_.reset();
 }
 
 void OutputFile::fail() const {

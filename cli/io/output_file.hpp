@@ -1,7 +1,10 @@
 #pragma once
 
 #include <cstdio>
+#include <optional>
 #include <string>
+
+#include "io/temporary_path.hpp"
 
 namespace faltung::cli {
 
@@ -27,7 +30,7 @@ class OutputFile {
   [[noreturn]] void fail() const;
 
   std::string path_;
-  std::string temporary_;  // empty when writing directly
+  std::optional<TemporaryPath> temporary_;  // none when writing directly
   std::FILE* file_ = nullptr;
 };
 

@@ -1,10 +1,13 @@
 """Reading and writing .npy files."""
 
+import contextlib
 import io
+import os
 import resource
 import signal
 import struct
 import subprocess
+import time
 from pathlib import Path
 
 import numpy as np
@@ -138,6 +141,31 @@ def test_a_failed_write_keeps_the_old_file() -> None:
     np.save("x.npy", X)
     np.save("y.npy", [1, 2, 3])
     assert "cannot write" in refusal(*words(), preexec_fn=limit_file_size)
+
+
+@pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
+def test_a_signal_leaves_no_temporary_file(ending: signal.Signals) -> None:
+    np.save("y.npy", [1, 2, 3])
+    os.mkfifo("unread")  # at which the program waits, with y.npy written under another name
+    command = [FALTUNG, "run", *files(input=X, grad_output=conv(X, W)), "--pass", "grad_weight"]
+    command += ["--weight-shape", "2,3,3,3", "--output", "y.npy", "--grad-bias", "unread"]
+    before = set(Path().iterdir())
+
+    def has_written() -> bool:
+        with contextlib.suppress(FileNotFoundError):
+            return any(path.stat().st_size > 0 for path in set(Path().iterdir()) - before)
+        return False
+
+    def take_default_action() -> None:
+        signal.signal(ending, signal.SIG_DFL)
+
+    with subprocess.Popen(command, preexec_fn=take_default_action) as program:
+        while program.poll() is None and not has_written():
+            time.sleep(0.01)
+        program.send_signal(ending)
+    assert program.returncode == -ending
+    assert set(Path().iterdir()) == before
+    assert np.load("y.npy").tolist() == [1, 2, 3]
 
 
 def test_overwrites_its_input_through_a_link_and_keeps_the_permissions() -> None:
