@@ -6,6 +6,7 @@
 #include "reference/passes.hpp"
 #include "reference/sums.hpp"
 #include "reference/taps.hpp"
+#include "runtime/interrupt.hpp"
 
 namespace faltung::detail::reference {
 namespace {
@@ -26,7 +27,7 @@ void compute(const Conv& conv, const Operands& operands, const Tile& tile) {
   Sums<kTaskChannels * kTaskWidth> sums(tile.channels.size() * tile.width);
   Strip x{};
 
-  for (Index t2 = 0; t2 < kernel[2]; ++t2) {
+  for (Index t2 = 0; t2 < kernel[2] && !interrupted(); ++t2) {
     const StripReader reader(conv, operands.input, outputs, t2);
     for (Index t01 = 0; t01 < kernel[0] * kernel[1]; ++t01) {
       const Index3 tap{t01 / kernel[1], t01 % kernel[1], t2};

@@ -7,6 +7,7 @@
 #include "reference/passes.hpp"
 #include "reference/sums.hpp"
 #include "reference/taps.hpp"
+#include "runtime/interrupt.hpp"
 
 namespace faltung::detail::reference {
 namespace {
@@ -25,6 +26,7 @@ void compute(const Conv& conv, const Operands& operands, const Pixel& pixel) {
   Sums<kTaskChannels> sums(pixel.channels.size());
 
   for_each_reader(conv, pixel.at, [&](const Index3& output, const Index3& tap) {
+    if (interrupted()) return;
     for (Index k = 0; k < conv.group_out; ++k) {
       const double value = y[conv.y.offset(pixel.n, pixel.g * conv.group_out + k, output)];
       const double* w = taps.row(pixel.g, tap, k) + pixel.channels.begin;

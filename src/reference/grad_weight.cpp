@@ -5,6 +5,7 @@
 #include "reference/grid.hpp"
 #include "reference/passes.hpp"
 #include "reference/sums.hpp"
+#include "runtime/interrupt.hpp"
 
 namespace faltung::detail::reference {
 namespace {
@@ -28,6 +29,7 @@ void sum_weights(const Conv& conv, const Operands& operands, const Cells& cells)
     const Range columns = piece(strip, kTaskWidth, outputs[2]);
     const StripReader reader(conv, operands.input, columns, cells.tap[2]);
     for (Index r = 0; r < rows[0] * rows[1] * rows[2]; ++r) {
+      if (interrupted()) return;
       const auto [n, slice, row] = unflatten(r, rows);
       const Index3 first{slice, row, columns.begin};
       const Index start = conv.y.offset(n, cells.g * conv.group_out + cells.k, first);
@@ -54,7 +56,7 @@ void sum_bias(const Conv& conv, const Operands& operands, Index k) {
   const Index3 outputs = conv.outputs();
   const Index3 rows{conv.batch, outputs[0], outputs[1]};
   Sums<1> sum;
-  for (Index r = 0; r < rows[0] * rows[1] * rows[2]; ++r) {
+  for (Index r = 0; r < rows[0] * rows[1] * rows[2] && !interrupted(); ++r) {
     const auto [n, slice, row] = unflatten(r, rows);
     for (Index j = 0; j < outputs[2]; ++j) *sum.next() += y[conv.y.offset(n, k, {slice, row, j})];
   }

@@ -11,8 +11,8 @@ ROOT = Path(__file__).resolve().parents[2]
 LAYERS = [
     "faltung",
     "core",
-    "reference",
     "runtime",
+    "reference",
     "cpu/kernels",
     "cpu/jit",
     "cpu/simd",

@@ -145,6 +145,7 @@ ENDLESS = {
     "layer": "layer(endless(1, 16, 10**7, 10**4))",
     "long sums": "faltung.conv(endless(1, 10**5, 10**6), endless(1, 10**5, 999), threads=1)",
     "weight gradient": "faltung.conv_grad_weight(*[endless(10**11, 16, 64)] * 2, (16, 16, 1))",
+    "reference": "faltung.conv_grad_bias(endless(10**11, 2, 64), algorithm='reference')",
     "filter": "faltung.ndimage.correlate(endless(10**7), endless(3 * 10**6))",
 }
 
