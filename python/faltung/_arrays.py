@@ -60,12 +60,10 @@ class TorchKind(Kind):
         self._torch: Any = sys.modules["torch"]
         self._types = {short: getattr(self._torch, long) for short, long in LONG_NAMES.items()}
         self._duals = self._torch.autograd.forward_ad
-        self._masked_tensor = self._torch.masked.MaskedTensor
         # Several microseconds quicker than Tensor.__dlpack__.
         self._export = self._torch.utils.dlpack.to_dlpack
 
     def borrow(self, array: Any, name: str, writable: bool) -> Array:
-        self._refuse_masked(array, name)
         if (array.requires_grad and self._torch.is_grad_enabled()) or (
             self._duals._current_level >= 0 and self._duals.unpack_dual(array).tangent is not None
         ):
@@ -97,19 +95,13 @@ class TorchKind(Kind):
             self._torch.autograd.graph.increment_version(array)
 
     def copy(self, array: Any, name: str) -> Any:
-        self._refuse_masked(array, name)
         return array.detach().clone(memory_format=self._torch.contiguous_format)
 
     def dense(self, array: Any, name: str) -> Any:
-        self._refuse_masked(array, name)
         return array.contiguous()
 
     def beside(self, like: Any, values: np.ndarray[Any, Any]) -> Any:
         return self._torch.tensor(values, device=like.device)
-
-    def _refuse_masked(self, array: Any, name: str) -> None:
-        if isinstance(array, self._masked_tensor):
-            raise _mask_error(name, "its method to_tensor")
 
 
 class DLPackKind(Kind):
@@ -209,18 +201,23 @@ def as_array(values: Any, name: str) -> np.ndarray[Any, Any]:
 
 def refuse_masked(values: Any, name: str) -> None:
     """A masked array in which nothing is masked may pass, as netCDF4 returns one for any data."""
-    masked_arrays = sys.modules.get("numpy.ma")  # slow to import, and none exist without it
-    if masked_arrays is None:
-        return
     if isinstance(values, list | tuple):
         for item in values:
             if not isinstance(item, float | int):
                 refuse_masked(item, name)
+    elif _is_masked_tensor(type(values)):
+        raise _mask_error(name, "its method to_tensor")
+    elif "numpy.ma" not in sys.modules:  # it is slow to import, and nothing is masked without it
+        return
     elif isinstance(values, np.ndarray):
-        if masked_arrays.is_masked(values):
+        if np.ma.is_masked(values):
             raise _mask_error(name, "numpy.ma.filled")
-    elif masked_arrays.isMaskedArray(getattr(values, "_meta", None)):  # Dask's sample of a chunk
+    elif isinstance(getattr(values, "_meta", None), np.ma.MaskedArray):  # Dask's sample of a chunk
         raise _mask_error(name, "dask.array.ma.filled")
+
+
+def _is_masked_tensor(array_type: type) -> bool:
+    return any(base.__module__.startswith("torch.masked") for base in array_type.__mro__)
 
 
 def _mask_error(name: str, filler: str) -> ValueError:
@@ -253,6 +250,8 @@ def _kind_for(array_type: type) -> Kind:
     libraries = {base.__module__.partition(".")[0] for base in array_type.__mro__}
     if "numpy" in libraries or not hasattr(array_type, "__dlpack__"):
         return Kind()
+    if _is_masked_tensor(array_type):
+        return Kind()  # which refuses it
     return TorchKind() if "torch" in libraries else DLPackKind()
 
 
