@@ -5,7 +5,8 @@ JOBS ?= $(shell getconf _NPROCESSORS_ONLN)
 BUILD = build/$(PRESET)
 CONFORMANCE = tests/conformance/conformance_test
 FALTUNG_PYENV ?= build/pyenv
-PYTHON = PYTHONPATH=$(CURDIR)/build/python/site $(FALTUNG_PYENV)/bin/python
+FALTUNG_PYENV_LATEST ?= build/pyenv-latest
+PYTEST = -m pytest -q $(or $(ARGS),tests/python tests/docs/test_python_samples.py)
 GPU_OPTIONS = -DFALTUNG_BUILD_GPU_TESTS=ON -DFALTUNG_HIP=ON \
   -DFALTUNG_CUDA=$(if $(shell command -v nvcc),ON,OFF)
 NEEDS_aarch64 = cross-tools build/aarch64-packages/usr
@@ -16,7 +17,8 @@ compile = cmake --preset $1 --log-level=WARNING $3 >/dev/null && \
   cmake --build build/$1 -j $(JOBS) --target $2
 
 .PHONY: build run test test-avx512 test-cross cross-tools compare lint format clean
-.PHONY: python test-python test-packaging test-gpu test-large campaign fuzz
+.PHONY: python python-latest test-python test-python-latest
+.PHONY: test-packaging test-gpu test-large campaign fuzz
 .NOTPARALLEL:
 
 build:
@@ -77,11 +79,19 @@ build/aarch64-packages/usr:
 
 python:
 	@scripts/install-packages build
-	@scripts/python-environment $(FALTUNG_PYENV)
+	@scripts/python-environment oldest $(FALTUNG_PYENV)
 	@scripts/build-wheel $(FALTUNG_PYENV)/bin/python
 
+python-latest:
+	@scripts/install-packages build
+	@scripts/python-environment latest $(FALTUNG_PYENV_LATEST)
+	@scripts/build-wheel $(FALTUNG_PYENV_LATEST)/bin/python -latest
+
 test-python: python
-	$(PYTHON) -m pytest -q $(or $(ARGS),tests/python tests/docs/test_python_samples.py)
+	PYTHONPATH=$(CURDIR)/build/python/site $(FALTUNG_PYENV)/bin/python $(PYTEST)
+
+test-python-latest: python-latest
+	PYTHONPATH=$(CURDIR)/build/python-latest/site $(FALTUNG_PYENV_LATEST)/bin/python $(PYTEST)
 
 test-packaging:
 	@scripts/install-packages build packaging

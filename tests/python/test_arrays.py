@@ -69,7 +69,8 @@ def byte_swapped(values):
 def test_any_array_can_be_an_input(wrap):
     assert np.asarray(faltung.conv(X, wrap(W))).tolist() == Y
     assert np.asarray(faltung.Conv(wrap(W))(X)).tolist() == Y
-    assert np.from_dlpack(faltung.conv(wrap(X), W)).tolist() == Y
+    y = faltung.conv(wrap(X), W)
+    assert (y.values if isinstance(y, Foreign) else y).tolist() == Y
 
 
 @pytest.mark.parametrize(

@@ -73,7 +73,7 @@ def test_different_layers_do_not_share_results():
 
 def test_from_zarr_to_zarr_on_a_cluster(tmp_path):
     volume = RANDOM.standard_normal((1, 2, 50, 61, 70), np.float32)
-    zarr.create_array(tmp_path / "x.zarr", data=volume, chunks=(1, 1, 16, 25, 32))
+    da.from_array(volume, chunks=(1, 1, 16, 25, 32)).to_zarr(tmp_path / "x.zarr")
     keywords = {"stride": (1, 2, 3), "dilation": (2, 1, 1), "padding": "same"}
     keywords |= {"padding_mode": "reflect", "activation": "relu"}
 

@@ -1,10 +1,12 @@
 """ONNX's own test vectors."""
 
+import importlib
 from pathlib import Path
 
 import numpy as np
 import onnx
 import pytest
+from onnx.backend.test.case import node as node_cases
 from onnx.numpy_helper import to_array
 from oracle import assert_close
 
@@ -61,34 +63,44 @@ OPERATORS = {
 }
 
 
-def single_node_graphs():
-    for path in sorted(DATA.glob("*/*/model.onnx")):
-        if any(word in path.parent.name.lower() for word in ("conv", "col2im")):
-            graph = onnx.load(path).graph
-            if len(graph.node) == 1 and graph.node[0].op_type in OPERATORS:
-                yield path.parent, graph
+def generated_cases():
+    """Importing an operator's module makes its cases. Collecting all of ONNX's is slow."""
+    for operator in OPERATORS:
+        importlib.import_module(f"{node_cases.__name__}.{operator.lower()}")
+    for case in node_cases._NodeTestCases:
+        inputs, (expected, *_) = case.data_sets[0]
+        yield case.name, case.model.graph, inputs, expected
 
 
-GRAPHS = dict(single_node_graphs())
+def stored_cases():
+    """Layers exported from PyTorch, which ONNX ships only before 1.24."""
+    for folder in sorted(DATA.glob("pytorch-*/*[cC]onv*")):
+        files = sorted(folder.glob("test_data_set_0/*.pb"))
+        *inputs, expected = (to_array(onnx.load_tensor(file)) for file in files)
+        yield folder.name, onnx.load(folder / "model.onnx").graph, inputs, expected
+
+
+CASES = {
+    name: (graph, inputs, expected)
+    for name, graph, inputs, expected in (*generated_cases(), *stored_cases())
+    if len(graph.node) == 1 and graph.node[0].op_type in OPERATORS
+}
 
 
 def test_every_operator_has_vectors():
-    assert {graph.node[0].op_type for graph in GRAPHS.values()} == set(OPERATORS)
+    assert {graph.node[0].op_type for graph, *_ in CASES.values()} == set(OPERATORS)
 
 
-@pytest.mark.parametrize("folder", GRAPHS, ids=lambda folder: folder.name)
-def test_vector(folder):
-    def load(name):
-        return to_array(onnx.load_tensor(folder / "test_data_set_0" / f"{name}.pb"))
-
-    graph, (node,) = GRAPHS[folder], GRAPHS[folder].node
+@pytest.mark.parametrize("case", CASES)
+def test_vector(case):
+    graph, inputs, expected = CASES[case]
+    (node,) = graph.node
     values = {tensor.name: to_array(tensor) for tensor in graph.initializer}
     fed = [value.name for value in graph.input if value.name not in values]
-    values |= {name: load(f"input_{i}") for i, name in enumerate(fed)}
+    values |= dict(zip(fed, map(np.asarray, inputs), strict=True))
     attributes = {a.name: onnx.helper.get_attribute_value(a) for a in node.attribute}
 
     actual = OPERATORS[node.op_type](attributes, *(values[name] for name in node.input))
-    expected = load("output_0")
     assert actual.dtype == expected.dtype
     if expected.dtype.kind == "f":
         assert_close(actual, expected, 1e-6)

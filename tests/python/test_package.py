@@ -53,7 +53,7 @@ def test_it_brings_the_command():
 
 
 def test_the_wheel_is_manylinux_without_grafted_libraries(tmp_path):
-    wheels = list((ROOT / "build/python/dist").glob("*.whl"))
+    wheels = list((PACKAGE.parents[1] / "dist").glob("*.whl"))
     if not wheels:
         pytest.skip("make python has not built a wheel")
     environment = os.environ | {"PATH": f"{os.environ['PATH']}:{TOOLS}"}

@@ -35,7 +35,10 @@ def globals_in(value):
 @pytest.mark.parametrize("release", RELEASES)
 @torch.no_grad()
 def test_a_released_pickle_gives_its_result(release, name):
-    layer, x, expected = pickle.loads((FOLDER / release / f"{name}.pickle").read_bytes())
+    saved = (FOLDER / release / f"{name}.pickle").read_bytes()
+    if b"numpy._core" in saved and np.lib.NumpyVersion(np.__version__) < "1.26.1":
+        pytest.skip("this NumPy cannot read the arrays that NumPy 2 pickles")
+    layer, x, expected = pickle.loads(saved)
     assert type(layer) is type(LAYERS[name])
     assert np.unique(expected).size > 3
     np.testing.assert_array_equal(layer(x), expected, strict=True)

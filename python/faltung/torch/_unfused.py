@@ -15,11 +15,19 @@ from faltung.torch._native import TYPES
 
 PLAIN = (Tensor, nn.Parameter)
 
+_TENSORS_HAVE_NAMES = hasattr(Tensor, "has_names")
+# Releases with the flag may answer is_exporting() with True under any torch.compile.
+_EXPORT_HAS_A_FLAG = hasattr(torch.compiler, "_is_exporting_flag")
+
+
+def _is_exporting() -> bool:
+    compiler: Any = torch.compiler
+    return bool(compiler._is_exporting_flag if _EXPORT_HAS_A_FLAG else compiler.is_exporting())
+
 
 def is_observed() -> bool:
     """Whether an exporter, a transform or a mode expects to see PyTorch's own operators."""
-    # The flag, since under torch.compile the function is_exporting is always true.
-    if torch.compiler._is_exporting_flag or torch._C._are_functorch_transforms_active():
+    if _is_exporting() or torch._C._are_functorch_transforms_active():
         return True
     if forward_ad._current_level >= 0:
         return True
@@ -40,7 +48,10 @@ def is_plain(value: Any) -> bool:
         and value.layout is torch.strided
         and not value.is_nested
         and value.numel() > 0
-        and (torch.compiler.is_dynamo_compiling() or not (value.is_neg() or value.has_names()))
+        and (
+            torch.compiler.is_dynamo_compiling()
+            or not (value.is_neg() or (_TENSORS_HAVE_NAMES and value.has_names()))
+        )
     )
 
 

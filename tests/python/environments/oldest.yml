@@ -1,8 +1,10 @@
-# What the Python tests, examples and benchmarks need. conda-forge has PyTorch without CUDA.
+# The oldest Python, NumPy and PyTorch that pyproject.toml allows, with what the tests, examples and
+# benchmarks need. conda-forge has PyTorch without CUDA.
 channels: [conda-forge, nodefaults]
 dependencies:
-  - python=3.12
+  - python=3.10
   - pip
+  - uv
   # Building and checking the wheel
   - auditwheel
   - nanobind
@@ -12,7 +14,7 @@ dependencies:
   - dask-core
   - distributed
   - ml_dtypes
-  - numpy
+  - numpy=1.24
   - pytorch-cpu=2.10
   - zarr
   # Test tools, peers and models
@@ -21,7 +23,5 @@ dependencies:
   - onnxruntime
   - pillow
   - pytest
-  - scikit-image
-  - scipy
   - timm
   - torchvision=*=cpu*
