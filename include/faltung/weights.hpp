@@ -9,9 +9,12 @@
 
 namespace faltung {
 
+class Weights;
+
 namespace detail {
 class WeightStore;
-}
+Weights weights_of(std::shared_ptr<WeightStore> store);
+}  // namespace detail
 
 enum class WeightOrder {
   out_in_taps,  // PyTorch's; (in, out / groups, taps) when transposed
@@ -45,6 +48,7 @@ class Weights {
 
  private:
   friend class Plan;
+  friend Weights detail::weights_of(std::shared_ptr<detail::WeightStore> store);
   explicit Weights(std::shared_ptr<detail::WeightStore> store) : store_(std::move(store)) {}
 
   std::shared_ptr<detail::WeightStore> store_;

@@ -7,6 +7,7 @@ target_sources(faltung PRIVATE
   packing_cache.cpp
   plan.cpp
   planner.cpp
+  scaled_taps.cpp
   solvers.cpp
   survey.cpp
   venue.cpp

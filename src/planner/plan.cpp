@@ -51,7 +51,7 @@ std::shared_ptr<const Packing> pack_and_keep(const PlanState& state, const Filte
   if (lent == nullptr)
     packing->own = Memory(state.options.device, size_in_bytes(state.kept_packing));
   packing->data = lent != nullptr ? lent : packing->own.data();
-  state.routine->pack(filter, packing->data, venue.team());
+  store.pack(state, filter, packing->data, venue.team());
   venue.wait();
   store.packings().insert(packing);
   return packing;
@@ -127,7 +127,7 @@ void Plan::run(const ConstView& input, const Weights& weights, const View& outpu
     operands.packed = packing->data;
   } else if (state.footprint.packed > 0) {
     std::byte* const packed = venue.workspace() + state.packed_offset;
-    state.routine->pack(operands.filter, packed, venue.team());
+    store.pack(state, operands.filter, packed, venue.team());
     operands.packed = packed;
   }
   state.routine->run(operands, venue.team());

@@ -5,6 +5,9 @@
 #include "core/element.hpp"
 #include "core/require.hpp"
 #include "gpu/backend.hpp"
+#include "planner/plan_state.hpp"
+#include "planner/scaled_taps.hpp"
+#include "runtime/machine.hpp"
 
 namespace faltung {
 namespace detail {
@@ -102,6 +105,12 @@ WeightStore::WeightStore(const ConstView& taps, const WeightExtras& extras, Hold
   }
 }
 
+WeightStore::WeightStore(const ConstView& taps, const WeightExtras& extras, DType type)
+    : WeightStore(taps, {.bias = extras.bias, .order = extras.order}, Holding::borrow) {
+  factors_ = Part("scale", extras.scale, Holding::borrow, device_);
+  if (extras.scale || type != taps.type) packed_as_ = type;
+}
+
 // In the order (out, in, taps).
 Dims WeightStore::tap_strides(const Placement& planned) const {
   const Placement& held = taps_.placement;
@@ -111,8 +120,9 @@ Dims WeightStore::tap_strides(const Placement& planned) const {
     if (order_ == WeightOrder::out_in_taps) return planned.strides;
     return from_order(place("weights", held.type, shape).strides, order_);
   }
-  if (held.type != planned.type || held.shape != shape) {
-    reject("weights are ", name_of(held.type), " of shape ", to_string(held.shape),
+  const DType type = packed_as_.value_or(held.type);
+  if (type != planned.type || held.shape != shape) {
+    reject("weights are ", name_of(type), " of shape ", to_string(held.shape),
            "; the plan was made for ", name_of(planned.type), " of shape ", to_string(shape));
   }
   return from_order(held.strides, order_);
@@ -120,7 +130,7 @@ Dims WeightStore::tap_strides(const Placement& planned) const {
 
 Filter WeightStore::bind(const Problem& problem, const Placement& planned,
                          Accesses& accesses) const {
-  Filter filter = make_filter(taps_.data, planned.type, planned.shape, tap_strides(planned),
+  Filter filter = make_filter(taps_.data, taps_.placement.type, planned.shape, tap_strides(planned),
                               problem.groups, problem.flip);
   const bool flat = taps_.placement.shape.size() == 1;  // and perhaps longer than needed
   accesses.read(taps_.name, taps_.data, flat ? planned : taps_.placement);
@@ -129,8 +139,20 @@ Filter WeightStore::bind(const Problem& problem, const Placement& planned,
   filter.bias = bias_.per_channel(channels, false, accesses);
   filter.scale = scale_.per_channel(channels, true, accesses);
   filter.zero_point = zero_point_.per_channel(channels, true, accesses);
+  if (packed_as_) filter.scale = factors_.per_channel(channels, true, accesses);
   if (bias_.data != nullptr) check_bias_type(bias_.name, filter.bias.type, problem);
   return filter;
+}
+
+void WeightStore::pack(const PlanState& plan, const Filter& filter, std::byte* packed,
+                       Team& team) const {
+  if (!packed_as_) return plan.routine->pack(filter, packed, team);
+  const ScaledTaps scaled(lower(plan.problem), filter, target_for(plan.options.isa), team);
+  plan.routine->pack(scaled.filter(), packed, team);
+}
+
+Weights weights_of(std::shared_ptr<WeightStore> store) {
+  return Weights(std::move(store));
 }
 
 void check_bias_type(std::string_view name, DType type, const Problem& problem) {
