@@ -11,6 +11,9 @@ function(faltung_require name)
     _faltung_provide(highway TARGET faltung::highway HEADER hwy/highway.h DEBIAN libhwy-dev
       URL https://github.com/google/highway/archive/refs/tags/1.0.3.tar.gz
       SHA256 566fc77315878473d9a6bd815f7de78c73734acdcb745c3dde8579560ac5440e)
+  elseif(name STREQUAL "xxhash")
+    _faltung_provide(xxhash TARGET faltung::xxhash HEADER xxhash.h DEBIAN libxxhash-dev
+      URL https://github.com/Cyan4973/xxHash/archive/refs/tags/v0.8.1.tar.gz)
   elseif(name STREQUAL "cli11")
     _faltung_provide(cli11 TARGET CLI11::CLI11 PACKAGE CLI11 2.1 DEBIAN libcli11-dev
       URL https://github.com/CLIUtils/CLI11/archive/refs/tags/v2.1.2.tar.gz)
@@ -32,7 +35,7 @@ function(faltung_require name)
       URL https://github.com/emil-e/rapidcheck/archive/ff6af6fc683159deb51c543b065eba14dfcf329b.tar.gz)
   else()
     message(FATAL_ERROR "faltung_require: unknown package '${name}'; "
-      "use xbyak, highway, cli11, json, fmt, gtest or rapidcheck")
+      "use xbyak, highway, xxhash, cli11, json, fmt, gtest or rapidcheck")
   endif()
 endfunction()
 

@@ -4,11 +4,14 @@ find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module)
 execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
   OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE)
 find_package(nanobind CONFIG REQUIRED)
+faltung_require(xxhash)
 
 nanobind_add_module(faltung_python NB_DOMAIN faltung NOMINSIZE NB_SUPPRESS_WARNINGS
   native/array.cpp
+  native/checksum.cpp
   native/columns.cpp
   native/convolution.cpp
+  native/edits.cpp
   native/filter/filter.cpp
   native/filter/rows.cpp
   native/filter/tiling.cpp
@@ -18,9 +21,10 @@ nanobind_add_module(faltung_python NB_DOMAIN faltung NOMINSIZE NB_SUPPRESS_WARNI
   native/plan_cache.cpp
   native/settings.cpp
   native/torch.cpp
+  native/torch_threads.cpp
   native/values.cpp)
 target_include_directories(faltung_python PRIVATE native)
-target_link_libraries(faltung_python PRIVATE faltung::internal faltung::highway)
+target_link_libraries(faltung_python PRIVATE faltung::internal faltung::highway faltung::xxhash)
 # The last two flags let the compiler vectorise the conversions of pixels.
 set_source_files_properties(native/filter/rows.cpp PROPERTIES
   COMPILE_OPTIONS "-ffp-contract=off;-fno-trapping-math;$<$<CONFIG:Release>:-O3>")

@@ -1,5 +1,6 @@
 """Borrowing the arrays of each library, and making more of the same kind."""
 
+import ctypes
 import functools
 import math
 import sys
@@ -55,6 +56,12 @@ class Kind:
         return values
 
 
+def torch_parallel_loop() -> int:
+    """The address of the C function that runs PyTorch's threads, or 0 before PyTorch 2.10."""
+    library = ctypes.CDLL(sys.modules["torch"]._C.__file__)
+    return ctypes.cast(getattr(library, "torch_parallel_for", None), ctypes.c_void_p).value or 0  # type: ignore[arg-type]
+
+
 class TorchKind(Kind):
     def __init__(self) -> None:
         self._torch: Any = sys.modules["torch"]
@@ -62,6 +69,7 @@ class TorchKind(Kind):
         self._duals = self._torch.autograd.forward_ad
         # Several microseconds quicker than Tensor.__dlpack__.
         self._export = self._torch.utils.dlpack.to_dlpack
+        self._loop = torch_parallel_loop()
 
     def borrow(self, array: Any, name: str, writable: bool) -> Array:
         if (array.requires_grad and self._torch.is_grad_enabled()) or (
@@ -85,6 +93,8 @@ class TorchKind(Kind):
                     f"{name} is on {array.device}; make that the current GPU with torch.cuda.device"
                 )
             memory.set_stream(cuda.current_stream().cuda_stream)
+        elif self._loop:  # Threads of our own would fight PyTorch's, which spin after each job.
+            memory.set_torch_threads(self._loop, self._torch.get_num_threads())
         return memory
 
     def empty(self, like: Any, shape: Shape, dtype: str) -> Any:

@@ -6,6 +6,7 @@
 #include "gil.hpp"
 #include "gpu/runtime/driver.hpp"
 #include "module.hpp"
+#include "torch_threads.hpp"
 #include "values.hpp"
 
 namespace faltung::python {
@@ -150,6 +151,11 @@ void Array::set_stream(Stream stream) {
   place_.has_stream = true;
 }
 
+void Array::direct(Options& options) const {
+  options.device = place_.device;
+  if (threads_ && options.threads <= threads_->workers()) options.executor = threads_;
+}
+
 void Array::run(detail::FunctionRef<void(Stream)> work) const {
   without_gil([&] {
     work(stream_);
@@ -190,6 +196,8 @@ void bind_array(nb::module_& module) {
       .def_prop_ro(
           "address",
           [](const Array& self) { return std::bit_cast<std::uintptr_t>(self.view().data); })
+      .def("set_torch_threads", [](Array& self, std::uintptr_t loop,
+                                   int count) { self.set_threads(torch_threads(loop, count)); })
       .def("set_stream", [](Array& self, std::uintptr_t stream) {
         self.set_stream(std::bit_cast<Stream>(stream));
       });

@@ -37,6 +37,10 @@ class Array {
   Place place() const { return place_; }
 
   void set_stream(Stream stream);
+  void set_threads(std::shared_ptr<Executor> threads) { threads_ = std::move(threads); }
+
+  // Directs work to this array's device, and to its library's threads unless more are asked for.
+  void direct(Options& options) const;
 
   // Calls `work` without the GIL, with the stream on which this array is ready. If that is unknown,
   // DLPack has made it the default stream, and the work ends before this returns.
@@ -55,6 +59,7 @@ class Array {
   View view_;
   Place place_;
   Stream stream_ = nullptr;
+  std::shared_ptr<Executor> threads_;  // null unless its library lends them
   Py_buffer buffer_{};
   std::unique_ptr<Py_buffer, void (*)(Py_buffer*)> held_buffer_{nullptr, PyBuffer_Release};
   nb::ndarray<nb::ro> held_tensor_;

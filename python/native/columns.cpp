@@ -68,7 +68,7 @@ Options options_for(const Settings& settings, const Array& from, const Array& to
   if (settings.compute) detail::reject("compute_dtype is set; a copy multiplies nothing");
   to.require_beside(from);
   Options options = settings.options;
-  options.device = from.place().device;
+  from.direct(options);
   return options;
 }
 

@@ -66,7 +66,7 @@ Storage storage_of(const Array& array, const Dims& shape, const Array& input) {
 
 // The library has one kind of refusal. To tell a TypeError, ask it about the types alone.
 Plan plan_beside(const Array& input, Request& request) {
-  request.options.device = input.place().device;
+  input.direct(request.options);
   request.gpu = input.place().ordinal;
   // A forked child inherits the cache, but has a default of its own.
   Options& options = request.options;

@@ -28,4 +28,5 @@ NB_MODULE(_core, module) {
   bind_columns(module);
   bind_ndimage(module);
   bind_torch(module);
+  bind_edits(module);
 }

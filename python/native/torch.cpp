@@ -1,5 +1,5 @@
-// What faltung.torch needs: PyTorch's own threads, and cheap calls on the addresses of tensors
-// whose shapes Python has already checked. Nothing here links with PyTorch.
+// What faltung.torch needs: cheap calls on the addresses of tensors whose shapes Python has already
+// checked. Nothing here links with PyTorch.
 #include <nanobind/stl/string_view.h>
 
 #include <bit>
@@ -7,6 +7,8 @@
 #include "faltung/faltung.hpp"
 #include "gil.hpp"
 #include "module.hpp"
+#include "planner/weight_store.hpp"
+#include "torch_threads.hpp"
 #include "values.hpp"
 
 namespace faltung::python {
@@ -14,42 +16,9 @@ namespace {
 
 using Address = std::uintptr_t;
 
-class TorchThreads final : public Executor {
- public:
-  // `loop` is the address of torch_parallel_for, from PyTorch's stable C interface.
-  TorchThreads(Address loop, int workers) : loop_(std::bit_cast<Loop>(loop)), workers_(workers) {}
-
-  int workers() const override { return workers_; }
-
-  // Each of the loop's indices stands for one worker, whichever thread runs it.
-  void parallel_for(Index count, Task task, void* context) override {
-    struct Job {
-      Index count, workers;
-      Task task;
-      void* context;
-    } job{count, std::min<Index>(count, workers_), task, context};
-    const Body body = [](Index begin, Index end, void* erased) {
-      const Job& j = *static_cast<const Job*>(erased);
-      for (Index worker = begin; worker < end; ++worker) {
-        for (Index i = worker; i < j.count; i += j.workers) {
-          j.task(j.context, i, static_cast<int>(worker));
-        }
-      }
-    };
-    if (loop_(0, job.workers, 1, body, &job) != 0) throw Error("PyTorch's parallel loop failed");
-  }
-
- private:
-  using Body = void (*)(Index begin, Index end, void* context);
-  using Loop = std::int32_t (*)(Index begin, Index end, Index grain, Body body, void* context);
-
-  Loop loop_;
-  int workers_;
-};
-
 Options torch_options(Address loop, int threads, std::string_view math, bool constant_weights) {
   return {.math = detail::parse_name<Math>("math", math),
-          .executor = std::make_shared<TorchThreads>(loop, threads),
+          .executor = torch_threads(loop, threads),
           .constant_weights = constant_weights};
 }
 
@@ -102,6 +71,11 @@ class TorchPlan {
 };
 
 struct TorchWeights {
+  TorchWeights(nb::handle taps, nb::handle bias, nb::handle scale, nb::handle type)
+      : borrowed(detail::weights_of(std::make_shared<detail::WeightStore>(
+            read_view(taps), WeightExtras{.bias = read_view(bias), .scale = read_view(scale)},
+            read_name<DType>("type", type)))) {}
+
   Weights borrowed;
 };
 
@@ -129,12 +103,8 @@ void move_columns(nb::handle image, nb::handle matrix, nb::handle window, bool f
 void bind_torch(nb::module_& module) {
   nb::class_<Options>(module, "TorchOptions").def(nb::new_(&torch_options));
   nb::class_<TorchWeights>(module, "TorchWeights")
-      .def(
-          "__init__",
-          [](TorchWeights* self, nb::handle taps, nb::handle bias) {
-            new (self) TorchWeights{Weights::borrow(read_view(taps), {.bias = read_view(bias)})};
-          },
-          nb::arg(), nb::arg().none());
+      .def(nb::init<nb::handle, nb::handle, nb::handle, nb::handle>(), nb::arg(), nb::arg().none(),
+           nb::arg().none(), nb::arg());
   nb::class_<TorchPlan>(module, "TorchPlan")
       .def(nb::init<std::string_view, const Options&>())
       .def("run",

@@ -6,6 +6,7 @@ import pickle
 
 import pytest
 import torch
+from torch import nn
 from torch_support import (
     Block,
     agree,
@@ -18,8 +19,6 @@ from torch_support import (
     step,
     twins,
 )
-
-import faltung.torch as ft
 
 pytestmark = pytest.mark.usefixtures("seed")
 
@@ -42,13 +41,22 @@ def test_fine_tune_save_and_reload(tmp_path):
     agree(eager, torch.load(tmp_path / "model.pt", weights_only=False))
 
 
+def test_safe_loading_needs_only_the_models_own_classes(tmp_path):
+    eager, fast = twins(network())
+    torch.save(fast, tmp_path / "model.pt")
+    classes = [nn.Sequential, nn.Conv2d, nn.BatchNorm2d, nn.ReLU, nn.MaxPool2d, Block]
+    with torch.serialization.safe_globals(classes):
+        loaded = torch.load(tmp_path / "model.pt", weights_only=True)
+    agree(eager, loaded)
+    assert is_fused(loaded)
+
+
 @pytest.mark.parametrize("duplicate", [copy.deepcopy, lambda m: pickle.loads(pickle.dumps(m))])
 def test_copies_are_optimized_and_independent(duplicate):
     eager, fast = twins(network())
     agree(eager, fast)
     twin = duplicate(duplicate(fast))
     edit_data(fast)
-    ft.refresh(fast)
     agree(eager, twin)
     assert is_fused(twin)
     edit_data(eager)

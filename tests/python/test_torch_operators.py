@@ -1,8 +1,5 @@
 """The registered operators, against torch.nn.functional."""
 
-import subprocess
-import sys
-
 import pytest
 import torch
 from hypothesis import assume, given
@@ -270,18 +267,3 @@ def test_errors_name_their_cause(call, kind, words):
 def test_forward_mode_is_refused_rather_than_wrong():
     with forward_ad.dual_level(), pytest.raises(NotImplementedError, match="forward-mode"):
         ft.conv2d(forward_ad.make_dual(X, X), W)
-
-
-def test_it_runs_on_pytorchs_threads_with_the_same_bits():
-    script = """
-import os, torch, faltung.torch
-x, w = torch.randn(2, 32, 40, 40), torch.randn(32, 32, 3, 3)
-torch.set_num_threads(3)
-torch.ones(1 << 20).exp()
-threads = set(os.listdir("/proc/self/task"))
-shared = faltung.torch.conv2d(x, w)
-assert set(os.listdir("/proc/self/task")) == threads
-torch.set_num_threads(1)
-assert torch.equal(shared, faltung.torch.conv2d(x, w))
-"""
-    subprocess.run([sys.executable, "-c", script], check=True)

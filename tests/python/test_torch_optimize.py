@@ -1,9 +1,9 @@
 """An optimized model is still the same model, also to PyTorch's other tools."""
 
 import inspect
-import io
 from concurrent.futures import ThreadPoolExecutor
 
+import onnxruntime
 import pytest
 import torch
 from torch import nn
@@ -142,6 +142,7 @@ def test_inference_mode():
         agree(eager, fast)
         assert is_fused(fast)
         born_inside = twins(network())
+        assert is_fused(born_inside[1])
         agree(*born_inside)
         for model in born_inside:
             model[0].weight.mul_(2)
@@ -178,11 +179,10 @@ def test_exporters_and_transforms_see_pytorchs_operators():
     with torch.no_grad():
         exported = torch.export.export(fast, (x,))
         assert "faltung" not in str(exported.graph)
-        for derived in exported.module(), torch.jit.trace(fast, x), torch.fx.symbolic_trace(fast):
+        for derived in exported.module(), torch.fx.symbolic_trace(fast):
             agree(eager, derived)
-        agree(eager, torch.jit.script(fast))
+        assert "faltung" not in str(torch.export.export(fast, (x,), strict=True).graph)
         assert is_fused(fast)
-        torch.onnx.export(fast, (x,), io.BytesIO(), dynamo=False)
         with FlopCounterMode(display=False) as counter:
             fast(x)
         assert counter.get_total_flops() > 0
@@ -191,3 +191,23 @@ def test_exporters_and_transforms_see_pytorchs_operators():
         assert_close(torch.vmap(fast)(x[:, None])[:, 0], eager(x))
     assert_same(*(torch.func.jvp(model, (x,), (x,)) for model in (fast, eager)))
     assert fast.to("meta")(x.to("meta")).is_meta
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.skipif(not hasattr(torch.jit, "script"), reason="this PyTorch has no TorchScript")
+@torch.no_grad()
+def test_torchscript_sees_pytorchs_operators():
+    eager, fast = twins(network())
+    for derived in torch.jit.trace(fast, image()), torch.jit.script(fast):
+        agree(eager, derived)
+    assert is_fused(fast)
+
+
+@pytest.mark.filterwarnings("ignore")
+@torch.no_grad()
+def test_onnx_export(tmp_path):
+    eager, fast = twins(network())
+    x, file = image(), tmp_path / "model.onnx"
+    torch.onnx.export(fast, (x,), file, input_names=["x"], dynamo=not hasattr(torch.jit, "trace"))
+    (y,) = onnxruntime.InferenceSession(file).run(None, {"x": x.numpy()})
+    assert_close(torch.from_numpy(y), eager(x))

@@ -22,7 +22,7 @@ pytestmark = pytest.mark.usefixtures("seed")
 
 
 def fused_step(model):
-    """Counts no version, and comes after the weights have been packed again."""
+    """Counts no version."""
     for parameter in model.parameters():
         parameter.grad = torch.ones_like(parameter)
     torch.optim.SGD(model.parameters(), lr=0.01, fused=True).step()
@@ -62,14 +62,11 @@ CHANGES = {
     "new data": lambda m: setattr(m[0].weight, "data", m[0].weight.data * 2),
     "sliced data": lambda m: setattr(m[0].weight, "data", m[0].weight.data[:, :, :2]),
     "transposed data": lambda m: setattr(m[0].weight, "data", m[0].weight.data.mT),
+    "expanded data": lambda m: setattr(m[0].bias, "data", m[0].bias.data[:1].expand(16)),
     "fused optimiser": fused_step,
     "statistics": update_statistics,
     "descent by hand": descend_by_hand,
-    "data, refresh": lambda m: (edit_data(m), ft.refresh(m)),
-    "data, eval": lambda m: (edit_data(m), m.eval()),
-    "data, train": lambda m: (m.train(), edit_data(m), m.eval()),
-    "data, to": lambda m: (edit_data(m), m.to("cpu")),
-    "data, load": lambda m: (edit_data(m), m.load_state_dict(m.state_dict())),
+    "data": edit_data,
     "load": lambda m: m.load_state_dict(new_state()),
     "assign": lambda m: m.load_state_dict(new_state(), assign=True),
     "double": lambda m: m.double(),
@@ -101,17 +98,6 @@ def test_changes_after_the_first_call_are_seen(name):
         CHANGES[name](eager)
         CHANGES[name](fast)
     agree(eager, fast)
-
-
-def test_weights_are_packed_once():
-    eager, fast = twins(network())
-    x = image()
-    with torch.no_grad():
-        before = fast(x)
-        edit_data(fast)
-        step_of_another_model = torch.optim.SGD(eager.parameters())
-        step_of_another_model.step()
-        assert torch.equal(fast(x), before)
 
 
 def test_a_setting_that_changes_on_every_call():

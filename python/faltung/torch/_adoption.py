@@ -1,7 +1,7 @@
 """Adopting a module sets a few attributes on it. Each copy of it needs its own, or none."""
 
 import copy
-import itertools
+import pickle
 from collections.abc import Callable
 from typing import Any
 
@@ -10,18 +10,22 @@ from torch import nn
 
 from faltung import _saved
 from faltung._keywords import Math
-from faltung.torch import _kinds, _packing
+from faltung.torch import _edits, _kinds, _packing
 from faltung.torch._bound import Bound, is_ours
 from faltung.torch._forward import Forward
 
 
-class _Forgetting(Bound):
-    """A method after which the weights may differ, though no version has been counted."""
+class _Apply(Bound):
+    """Behind `to`, `half` and the like. Packings must not keep the old weights' memory alive."""
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         module = self.module
-        _packing.forget(itertools.chain(module._parameters.values(), module._buffers.values()))
-        return getattr(type(module), self.name)(module, *args, **kwargs)
+        weight = module._parameters.get("weight")
+        place = None if weight is None else _edits.locate(weight)
+        result = getattr(type(module), self.name)(module, *args, **kwargs)
+        if weight is not None and (module.weight is not weight or _edits.locate(weight) != place):
+            _packing.forget([weight])
+        return result
 
 
 def _without_ours(state: dict[str, Any], module: nn.Module) -> dict[str, Any]:
@@ -41,10 +45,14 @@ class _Mark:
 def _unpickle(module: nn.Module, saved: dict[str, Any]) -> None:
     """Pickles name this for good, as faltung.torch._unpickle. The module is still empty."""
     _saved.require_readable(saved, "optimized model")
+    if not isinstance(module, nn.Module):
+        raise pickle.UnpicklingError(f"a {type(module).__name__} is marked as an optimized model")
     adopt(module, saved["math"])
 
 
 _unpickle.__module__ = "faltung.torch"
+# It only optimizes a module that the user has allowed, so `weights_only` may call it.
+torch.serialization.add_safe_globals([_unpickle])
 
 
 class _GetState(Bound):
@@ -89,10 +97,9 @@ def adopt(module: nn.Module, math: Math) -> None:
         methods["__prepare_scriptable__"] = _PrepareScript
     if not _kinds.is_norm(module):
         methods["forward"] = Forward
-    # Parents pass these calls down, and load_state_dict counts versions.
-    if _kinds.is_norm(module) or _kinds.conv_kind(module):
-        methods |= dict.fromkeys(("train", "_apply"), _Forgetting)
+    if _kinds.conv_kind(module):
+        methods["_apply"] = _Apply
     state = vars(module)
     for name, method in methods.items():
-        if name not in state or is_ours(state[name], module, name):
+        if name not in state or (is_ours(state[name], module, name) and state[name].math != math):
             state[name] = method(module, name, math)

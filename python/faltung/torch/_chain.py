@@ -1,6 +1,6 @@
 """A convolution with what follows it (batch norm, a sum, an activation), run as one call."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import torch
@@ -42,24 +42,25 @@ class Chain:
     residual: int | None
     activation: str
     may_hide: bool = False  # all that read the result can take a Hidden
+    _identity: object = field(default_factory=object)  # among the chains that share the packing
 
     def reads(self) -> list[int]:
         return [self.source] if self.residual is None else [self.source, self.residual]
 
-    def run(self, slots: list[Any]) -> Any:
+    def run(self, slots: list[Any], checked: bool) -> Any:
+        """`checked` says that the weights are known to be unedited."""
         reads = self.reads()
-        result = self._run_fused([slots[slot] for slot in reads])
+        result = self._run_fused([slots[slot] for slot in reads], checked)
         if result is not None:
             return result
         return _run_nodes(self.nodes, {slot: reveal(slots[slot]) for slot in reads})
 
-    def _run_fused(self, operands: list[Any]) -> Tensor | Hidden | None:
+    def _run_fused(self, operands: list[Any], checked: bool) -> Tensor | Hidden | None:
         """None if these operands need the nodes one by one."""
         tensors = [operand for operand in operands if type(operand) is not Hidden]
         if not all(map(is_plain, tensors)):
             return None
-        if torch.is_grad_enabled() and any(t.requires_grad for t in tensors + self.packing.sources):
-            self.packing.drop()  # an update is likely to follow
+        if torch.is_grad_enabled() and any(t.requires_grad for t in tensors + self.packing.tensors):
             return None
         dtype = self.conv.weight.dtype
         if torch.is_autocast_enabled("cpu") and dtype != torch.float64:
@@ -67,11 +68,11 @@ class Chain:
             if describe(operands[0]).dtype not in (dtype, torch.float64):
                 operands[0] = reveal(operands[0]).to(dtype)
 
-        snapshot = self.packing.current(dtype)
+        snapshot = self.packing.current(dtype, checked=checked)
         if snapshot.native is None:
             return None
         descriptions = tuple(map(describe, operands))
-        signature = self.result, torch.get_num_threads(), descriptions
+        signature = self._identity, torch.get_num_threads(), descriptions
         launch = snapshot.calls.get(signature, False)
         if launch is False:
             if len(snapshot.calls) >= _MAX_CALLS:

@@ -12,6 +12,7 @@ from faltung.torch._bound import is_ours
 from faltung.torch._geometry import Call
 from faltung.torch._graph import UnprovableError
 from faltung.torch._guards import MISSING, Guards
+from faltung.torch._packing import Sources
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,6 +43,23 @@ class Norm:
         return self.forward(self.module, x)
 
 
+def sources(conv: Conv, norm: Norm | None) -> Sources:
+    plain = Sources(conv.weight, conv.bias, conv.module.transposed, conv.call.groups)
+    if norm is None:
+        return plain
+    return plain._replace(
+        mean=norm.tensors["running_mean"],
+        variance=norm.tensors["running_var"],
+        norm_weight=norm.tensors.get("weight"),
+        norm_bias=norm.tensors.get("bias"),
+        eps=norm.eps,
+    )
+
+
+def can_fold(conv: Conv, norm: Norm) -> bool:
+    return conv.weight.dim() == norm.rank + 2 and sources(conv, norm).agree()
+
+
 def may_do_more(module: nn.Module) -> UnprovableError:
     return UnprovableError(f"is a {type(module).__name__}, which may do more; PyTorch runs it")
 
@@ -60,7 +78,7 @@ def _stored(module: nn.Module, name: str, guards: Guards) -> Any:
     tensor = guards.registered(module, name)
     if tensor is MISSING or guards.entry(vars(module), name) is not MISSING:
         raise UnprovableError(f"computes its {name}, which is packed on each call")
-    if tensor is not None and (type(tensor) not in _unfused.PLAIN or tensor.is_inference()):
+    if tensor is not None and type(tensor) not in _unfused.PLAIN:
         raise UnprovableError(f"has a {name} whose changes cannot be seen")
     return tensor
 
@@ -91,8 +109,6 @@ def _read_conv(module: _ConvNd, guards: Guards) -> Conv:
 def _read_norm(module: nn.Module, guards: Guards) -> Norm:
     kind, forward = _kinds.norm_kind(module, guards)
     names = ["weight", "bias", "running_mean", "running_var"]
-    if "num_batches_tracked" in module._buffers:
-        names.append("num_batches_tracked")  # its version tells of updates to the statistics
     tensors = {name: t for name in names if (t := _stored(module, name, guards)) is not None}
     if "running_mean" not in tensors or "running_var" not in tensors:
         raise UnprovableError("has no running statistics")

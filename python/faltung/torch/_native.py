@@ -1,12 +1,12 @@
 """From PyTorch's tensors and threads to the compiled part's plans."""
 
-import ctypes
 import functools
 
 import torch
 from torch import Tensor
 
 from faltung import _core
+from faltung._arrays import torch_parallel_loop
 from faltung.torch._geometry import Geometry, Ints
 
 Form = tuple[Ints, Ints]  # a shape and its strides
@@ -14,9 +14,10 @@ Form = tuple[Ints, Ints]  # a shape and its strides
 TYPES = {torch.float32: "f32", torch.float64: "f64", torch.float16: "f16", torch.bfloat16: "bf16"}
 _MAX_PLANS = 1024
 
-_loop = ctypes.cast(ctypes.CDLL(torch._C.__file__).torch_parallel_for, ctypes.c_void_p).value or 0
+_loop = torch_parallel_loop()
 
 
+@functools.cache
 def options(threads: int, math: str = "fast", constant_weights: bool = False) -> _core.TorchOptions:
     return _core.TorchOptions(_loop, threads, math, constant_weights)
 
@@ -42,13 +43,27 @@ def form(tensor: Tensor) -> Form:
     return tensor.shape, tensor.stride()
 
 
+def address(tensor: Tensor) -> int:
+    """Only to read from. `data_ptr` would count as an edit."""
+    start: int = torch._C._data_address(tensor)  # type: ignore[attr-defined]
+    return start + tensor.storage_offset() * tensor.itemsize  # type: ignore[return-value]
+
+
 def raw(tensor: Tensor) -> tuple[int, str, Ints, Ints]:
-    return tensor.data_ptr(), TYPES[tensor.dtype], tensor.shape, tensor.stride()
+    """Of a tensor that is only read, or is new."""
+    return address(tensor), TYPES[tensor.dtype], tensor.shape, tensor.stride()
 
 
-def borrow(weight: Tensor, bias: Tensor | None) -> _core.TorchWeights:
-    """The caller keeps both tensors alive."""
-    return _core.TorchWeights(raw(weight), None if bias is None else raw(bias))
+def borrow(
+    weight: Tensor,
+    bias: Tensor | None,
+    *,
+    scale: Tensor | None = None,
+    dtype: torch.dtype | None = None,
+) -> _core.TorchWeights:
+    """The caller keeps the tensors alive. Packing applies each channel's scale, then the type."""
+    raw_bias, raw_scale = (None if vector is None else raw(vector) for vector in (bias, scale))
+    return _core.TorchWeights(raw(weight), raw_bias, raw_scale, TYPES[dtype or weight.dtype])
 
 
 def commas(values: Ints) -> str:

@@ -36,7 +36,7 @@ def optimize(model: Model, *, math: Math = "fast") -> Model:
     Its class, Parameters, state_dict and hooks stay, and it still trains. In eval mode, where no
     gradient is needed, weights are packed once, and batch norms, residual sums and activations are
     fused wherever that can be proved to change nothing but rounding; `report` tells where.
-    After editing a parameter through `.data` in eval mode, call `refresh`.
+    The next call sees any edit of a parameter or a buffer.
 
     With math="strict" it uses no Winograd and keeps subnormals.
     """
@@ -50,6 +50,6 @@ def optimize(model: Model, *, math: Math = "fast") -> Model:
 
 
 def refresh(model: nn.Module) -> None:
-    """Drops the model's packed weights, so that the next call sees edits made through `.data`."""
+    """Frees the model's packed weights. The next call packs them again."""
     require_module(model)
     _packing.forget(itertools.chain(model.parameters(), model.buffers()))

@@ -1,125 +1,147 @@
-"""Weights with their batch norm folded in, kept only while they are known to be current."""
+"""Packed weights, with their batch norm folded in, that follow every edit of the model's own."""
 
-import functools
-import threading
 import weakref
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
-from torch.optim.optimizer import register_optimizer_step_post_hook
 
+from faltung import _core
 from faltung.torch import _native
-from faltung.torch._layers import Conv, Norm
+from faltung.torch._edits import Fingerprint, has_values
 from faltung.torch._unfused import is_plain
 
-_kept: weakref.WeakSet["Packing"] = weakref.WeakSet()
-_lock = threading.Lock()
+
+class Sources(NamedTuple):
+    """What packed weights are made from: a convolution's tensors, and its batch norm's if any."""
+
+    weight: Tensor
+    bias: Tensor | None
+    transposed: bool
+    groups: int
+    mean: Tensor | None = None
+    variance: Tensor | None = None
+    norm_weight: Tensor | None = None
+    norm_bias: Tensor | None = None
+    eps: float = 0
+
+    def tensors(self) -> list[Tensor]:
+        return [value for value in self if isinstance(value, Tensor)]
+
+    def agree(self) -> bool:
+        """Whether Faltung can take them all, with one value for each channel."""
+        weight, *vectors = tensors = self.tensors()
+        if not all(is_plain(t) and t.dtype == weight.dtype and has_values(t) for t in tensors):
+            return False
+        if weight.dim() < 3 or len(weight) % self.groups:
+            return False
+        channels = weight.shape[1] * self.groups if self.transposed else weight.shape[0]
+        return all(vector.shape == (channels,) for vector in vectors)
 
 
-def forget(tensors: Iterable[Tensor | None]) -> None:
-    """Drops all that was made from any of the tensors."""
-    if not _kept:
-        return
-    identities = set(map(id, tensors))
-    with _lock:
-        stale = [p for p in _kept if not identities.isdisjoint(map(id, p.sources))]
-        _kept.difference_update(stale)
-    for packing in stale:
-        packing.drop()
+def _fold(sources: Sources, mean: Tensor, variance: Tensor) -> tuple[Tensor, Tensor]:
+    """Each channel's scale and bias, in f32 at least."""
+
+    def exact(tensor: Tensor | None, if_absent: float = 0) -> Any:
+        return if_absent if tensor is None else tensor.detach().double()
+
+    scale = exact(sources.norm_weight, 1) / (exact(variance) + sources.eps).sqrt()
+    bias = (exact(sources.bias) - exact(mean)) * scale + exact(sources.norm_bias)
+    dtype = torch.promote_types(sources.weight.dtype, torch.float32)
+    return scale.to(dtype), bias.to(dtype)
 
 
-@functools.cache
-def _watch_optimisers() -> None:
-    """Fused optimisers change parameters without counting a version."""
-
-    def after_step(optimiser: torch.optim.Optimizer, args: object, kwargs: object) -> None:
-        if not torch.compiler.is_dynamo_compiling():
-            forget(p for group in optimiser.param_groups for p in group["params"])
-
-    register_optimizer_step_post_hook(after_step)
-
-
-def can_fold(conv: Conv, norm: Norm) -> bool:
-    weight = conv.weight
-    channels = weight.shape[1] * conv.call.groups if conv.module.transposed else weight.shape[0]
-    values = [t for name, t in norm.tensors.items() if name != "num_batches_tracked"]
-    return (
-        weight.dim() == norm.rank + 2
-        and all(is_plain(t) and t.dtype == weight.dtype and t.shape == (channels,) for t in values)
-        and (conv.bias is None or conv.bias.shape == (channels,))
-    )
-
-
-def _fold(conv: Conv, norm: Norm) -> tuple[Tensor, Tensor]:
-    """In f32 at least."""
-    weight = conv.weight.detach().to(torch.promote_types(conv.weight.dtype, torch.float32))
-    values = {name: tensor.detach().double() for name, tensor in norm.tensors.items()}
-    scale = values.get("weight", 1) / (values["running_var"] + norm.eps).sqrt()
-    centred = (0 if conv.bias is None else conv.bias.detach()) - values["running_mean"]
-    bias = centred * scale + values.get("bias", 0)
-    if conv.module.transposed:
-        groups = conv.call.groups
-        scale = scale.view(groups, -1).repeat_interleave(len(weight) // groups, dim=0)
-    scale = scale.view(*scale.shape, *[1] * (weight.dim() - scale.dim()))
-    return weight * scale.to(weight.dtype), bias.to(weight.dtype)
-
-
-def _prepare(
-    conv: Conv, norm: Norm | None, dtype: torch.dtype
-) -> tuple[Tensor, Tensor | None] | None:
-    """The weights and the bias to run with, unless Faltung cannot take them."""
-    weight, bias = conv.weight, conv.bias
-    if not all(is_plain(t) and t.dtype == weight.dtype for t in (weight, bias) if t is not None):
-        return None
-    if norm is None:
-        return weight.detach().to(dtype), bias
-    if not can_fold(conv, norm):
-        return None
-    exact, bias = _fold(conv, norm)
-    weight = exact.to(dtype)
-    # Folding can push weights out of their type's range, above all in f16.
-    fits = (weight - exact).abs().max() <= torch.finfo(dtype).eps * exact.abs().max()
-    return (weight, bias) if fits and bias.isfinite().all() else None
+def _stays_in_range(sources: Sources, scale: Tensor, dtype: torch.dtype) -> bool:
+    """Folding can push weights out of their type's range, above all in f16."""
+    weight = sources.weight.detach()
+    if sources.transposed:
+        weight = torch.unflatten(weight, 0, (sources.groups, -1)).transpose(1, 2)
+    others = list(range(2 if sources.transposed else 1, weight.dim()))
+    peaks = torch.maximum(weight.amax(others), -weight.amin(others)).flatten()
+    largest, limits = float((peaks * scale.abs()).max()), torch.finfo(dtype)
+    return largest == 0 or limits.tiny <= largest <= limits.max
 
 
 class Snapshot:
-    """The weights of one moment, in one type. `native` is None if they cannot be kept."""
+    """The weights of one moment, in one type. `native` is None if they cannot be kept.
 
-    def __init__(
-        self, conv: Conv, norm: Norm | None, sources: list[Tensor], dtype: torch.dtype
-    ) -> None:
-        self.stamp, self.dtype = _stamp(sources), dtype
+    It borrows the model's weights, so all that it adds to them is their packings.
+    """
+
+    def __init__(self, sources: Sources, dtype: torch.dtype) -> None:
+        self.dtype = dtype
         self.calls: dict[object, Any] = {}  # for the layers that use these weights
-        counted = not any(tensor.is_inference() for tensor in sources)  # or edits would go unseen
-        prepared = _prepare(conv, norm, dtype) if counted else None
-        self.native = _native.borrow(*prepared) if prepared else None
-        # Holding the sources' memory also keeps its addresses from serving other values.
-        self._memory = prepared, [tensor.detach() for tensor in sources]
-
-
-def _stamp(sources: list[Tensor]) -> list[object]:
-    """A slice or a transpose that is assigned to the weight's `.data` changes only its form."""
-    return [_native.form(sources[0]), *[(t._version, t.data_ptr()) for t in sources]]
+        self.native: _core.TorchWeights | None = None
+        self.fingerprint: Fingerprint | None = None
+        if not sources.agree():
+            return
+        self._memory = [tensor.untyped_storage() for tensor in sources.tensors()]
+        self.fingerprint = Fingerprint.of(sources.tensors())
+        scale, bias = None, sources.bias
+        if sources.mean is not None and sources.variance is not None:
+            scale, bias = _fold(sources, sources.mean, sources.variance)
+            if not (_stays_in_range(sources, scale, dtype) and bias.isfinite().all()):
+                return
+        self._folded = scale, bias
+        self.native = _native.borrow(sources.weight, bias, scale=scale, dtype=dtype)
 
 
 class Packing:
-    def __init__(self, conv: Conv, norm: Norm | None) -> None:
-        self._layers = conv, norm
-        self._snapshot: Snapshot | None = None
-        self.sources = [conv.weight] if conv.bias is None else [conv.weight, conv.bias]
-        if norm is not None:
-            self.sources += norm.tensors.values()
+    def __init__(self, sources: Sources) -> None:
+        self._sources = sources
+        self.snapshot: Snapshot | None = None
+        self.tensors = sources.tensors()
 
-    def drop(self) -> None:
-        self._snapshot = None
-
-    def current(self, dtype: torch.dtype) -> Snapshot:
-        snapshot = self._snapshot
-        if snapshot is None or snapshot.dtype != dtype or snapshot.stamp != _stamp(self.sources):
-            self._snapshot = snapshot = Snapshot(*self._layers, self.sources, dtype)
-            with _lock:
-                _watch_optimisers()
-                _kept.add(self)
+    def current(self, dtype: torch.dtype, *, checked: bool = False) -> Snapshot:
+        """`checked` says that a PackingGroup has just found no edit."""
+        snapshot = self.snapshot
+        if (
+            snapshot is None
+            or snapshot.dtype != dtype
+            or snapshot.fingerprint is None
+            or not (checked or snapshot.fingerprint.holds())
+        ):
+            self.snapshot = snapshot = Snapshot(self._sources, dtype)
         return snapshot
+
+
+class PackingGroup:
+    """Packings that are used in a row, with no code between that could edit them.
+
+    Checking them together is several times quicker, since each layer leaves the caches cold.
+    """
+
+    def __init__(self, packings: list[Packing]) -> None:
+        self._packings = packings
+        self._joined: tuple[list[Fingerprint], Fingerprint] = [], Fingerprint.join([])
+
+    def is_unedited(self) -> bool:
+        snapshots = [packing.snapshot for packing in self._packings]  # keeps their memory alive
+        parts = [
+            snapshot.fingerprint for snapshot in snapshots if snapshot and snapshot.fingerprint
+        ]
+        known, whole = self._joined
+        if parts != known:
+            whole = Fingerprint.join(parts)
+            self._joined = parts, whole
+        return whole.holds()
+
+
+# Each entry holds the tensors whose identities make its key.
+_packings: weakref.WeakValueDictionary[object, Packing] = weakref.WeakValueDictionary()
+
+
+def packing_of(sources: Sources) -> Packing:
+    """The same object for all who run these tensors, for as long as any of them keeps it."""
+    key = tuple(id(value) if isinstance(value, Tensor) else value for value in sources)
+    return _packings.setdefault(key, Packing(sources))
+
+
+def forget(tensors: Iterable[Tensor | None]) -> None:
+    """Frees all that was packed from any of the tensors."""
+    identities = set(map(id, tensors))
+    for reference in _packings.valuerefs():  # a copy, which other threads cannot disturb
+        packing = reference()
+        if packing is not None and not identities.isdisjoint(map(id, packing.tensors)):
+            packing.snapshot = None

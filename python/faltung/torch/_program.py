@@ -1,5 +1,6 @@
 """A graph with its chains found, ready to run."""
 
+import itertools
 import operator
 from collections import Counter
 from dataclasses import dataclass
@@ -12,8 +13,8 @@ from faltung.torch._chain import Chain
 from faltung.torch._geometry import dense_strides
 from faltung.torch._graph import Graph, Node, fill, slot_of, slots_in
 from faltung.torch._hidden import Hidden, has_one_layout, reveal
-from faltung.torch._layers import Conv, Norm
-from faltung.torch._packing import Packing, can_fold
+from faltung.torch._layers import Conv, Norm, can_fold, sources
+from faltung.torch._packing import PackingGroup, packing_of
 
 
 @dataclass(eq=False)
@@ -54,7 +55,6 @@ class _Fuser:
         self._waiting = graph.nodes[::-1]
         self._uses = Counter(slot for node in graph.nodes for slot in node.reads())
         self._uses.update(slots_in(graph.output))
-        self._packings: dict[object, Packing] = {}
         self._fresh: set[int] = set()  # the chains' results, which share memory with nothing
 
     def steps(self) -> list[Step]:
@@ -109,15 +109,25 @@ class _Fuser:
         if node and (activation := _calls.activation(node)):
             nodes.append(self._waiting.pop())
         self._fresh.add(nodes[-1].result)
-        layers = conv.module, norm and norm.module
-        packing = self._packings.setdefault(layers, Packing(conv, norm))
+        packing = packing_of(sources(conv, norm))
         return Chain(conv, nodes, packing, source, nodes[-1].result, residual, activation or "none")
+
+
+def _packing_groups(steps: list[Step]) -> list[PackingGroup | None]:
+    """For each step, the group to check before it. Any node may run code that edits weights."""
+    groups: list[PackingGroup | None] = []
+    for _, neighbours in itertools.groupby(steps, lambda step: isinstance(step, Node)):
+        row = list(neighbours)
+        packings = [step.packing for step in row if isinstance(step, Chain)]
+        groups += [PackingGroup(packings) if packings else None] + [None] * (len(row) - 1)
+    return groups
 
 
 class Program:
     def __init__(self, graph: Graph) -> None:
         self._graph = graph
         self.steps = _Fuser(graph).steps()
+        self._groups = _packing_groups(self.steps)
 
         outputs = set(slots_in(graph.output))
         seen = outputs.union(*(step.reads() for step in self.steps if isinstance(step, Node)))
@@ -132,8 +142,13 @@ class Program:
 
     def run(self, args: tuple[Any, ...]) -> Any:
         slots = [*args, *self._graph.slots[len(args) :]]
-        for step, dead in zip(self.steps, self._dead, strict=True):
-            slots[step.result] = step.run(slots)
+        checked = False
+        for step, group, dead in zip(self.steps, self._groups, self._dead, strict=True):
+            if group is not None:
+                checked = group.is_unedited()
+            slots[step.result] = (
+                step.run(slots, checked) if isinstance(step, Chain) else step.run(slots)
+            )
             for slot in dead:
                 slots[slot] = None
         return fill(self._graph.output, slots)

@@ -1,0 +1,166 @@
+"""Noticing any edit of a tensor, also those that PyTorch's version counter misses.
+
+A checksum of the values is always right, but reads them all. So a large tensor is also sealed where
+that is possible: its storage is made copy-on-write, with no second owner. PyTorch ends that state,
+without copying, before it hands out a writable pointer. While the seal holds, nothing is read.
+"""
+
+import threading
+import weakref
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from faltung import _core
+from faltung.torch import _native
+
+# Up to here, a checksum costs little more than looking at a seal.
+_LARGEST_UNSEALED = 8 << 10
+
+_is_copy_on_write = torch._C._is_cow_tensor
+
+
+def _has_no_alias(tensor: Tensor) -> bool:
+    """A NumPy view or a DLPack export would hold the tensor or its storage."""
+    owners = torch._C._storage_Use_Count(tensor.untyped_storage()._cdata)
+    return owners == 2 and tensor._use_count() == 1  # the tensor, and the storage's Python object
+
+
+class _Seal:
+    """One for each storage, so that a layer which renews it hides no edit from another."""
+
+    def __init__(self) -> None:
+        self.token: object | None = None  # a new one for each renewal
+        self._possible = True
+        self._lock = threading.Lock()
+
+    def renew(self, tensor: Tensor) -> object | None:
+        """Returns the token, or None if edits could pass unseen."""
+        if _is_copy_on_write(tensor) and (token := self.token):
+            return token
+        # Nobody waits for the lock, so a forked child cannot hang on it.
+        if not (self._possible and _has_no_alias(tensor) and self._lock.acquire(blocking=False)):
+            return None
+        try:
+            self.token = None
+            torch._lazy_clone(tensor.detach())
+            if _has_no_alias(tensor):
+                self.token = object()
+        except RuntimeError:  # the memory is mapped, shared or another library's
+            self._possible = False
+        finally:
+            self._lock.release()
+        return self.token
+
+
+_seals: weakref.WeakKeyDictionary[torch.UntypedStorage, _Seal] = weakref.WeakKeyDictionary()
+
+
+def _extent(tensor: Tensor) -> int:
+    """The bytes from its first element to the end of its last."""
+    steps = zip(tensor.shape, tensor.stride(), strict=True)
+    return (1 + sum((size - 1) * stride for size, stride in steps)) * tensor.itemsize
+
+
+def has_values(tensor: Tensor) -> bool:
+    """Sharding and offloading libraries shrink a storage, and leave the shape as it was."""
+    end = int(tensor.storage_offset()) * tensor.itemsize + _extent(tensor)
+    return end <= tensor.untyped_storage().nbytes()
+
+
+def locate(tensor: Tensor) -> object:
+    """All that an assignment to `.data` can change. None if it has no memory of its own."""
+    try:
+        return _native.address(tensor), tensor.dtype, tensor.shape, tensor.stride()
+    except (RuntimeError, ValueError):  # the latter from a lazy layer's parameter
+        return None
+
+
+def _describe(tensors: list[Any]) -> bytes | None:
+    """Like `locate`, and far quicker for many tensors, but it would break their seals."""
+    try:
+        return _core.describe_layouts(Tensor.__dlpack_c_exchange_api__, tensors)
+    except (BufferError, RuntimeError):
+        return None
+
+
+class _Checksum:
+    def __init__(self, stretches: list[tuple[int, int]], expected: int | None = None) -> None:
+        self.stretches = stretches
+        self._native = _core.Checksum(stretches)
+        self.expected = self._compute() if expected is None else expected
+
+    @staticmethod
+    def of(tensors: Iterable[Tensor]) -> "_Checksum":
+        return _Checksum([(_native.address(tensor), _extent(tensor)) for tensor in tensors])
+
+    @staticmethod
+    def join(parts: Sequence["_Checksum"]) -> "_Checksum":
+        stretches = [stretch for part in parts for stretch in part.stretches]
+        return _Checksum(stretches, sum(part.expected for part in parts) % 2**64)
+
+    def _compute(self) -> int:
+        return self._native.compute(_native.options(torch.get_num_threads()))
+
+    def holds(self) -> bool:
+        return self._compute() == self.expected
+
+
+class _LargeTensor:
+    """The seal always comes first, so that no edit falls between it and the checksum."""
+
+    def __init__(self, tensor: Tensor) -> None:
+        self._tensor = tensor
+        self._seal = _seals.setdefault(tensor.untyped_storage(), _Seal())
+        self._token = self._seal.renew(tensor)
+        self._place = locate(tensor)
+        self._checksum = _Checksum.of([tensor])
+
+    def holds(self) -> bool:
+        tensor = self._tensor
+        if locate(tensor) != self._place:
+            return False
+        if _is_copy_on_write(tensor) and self._token and self._token is self._seal.token:
+            return True
+        token = self._seal.renew(tensor)
+        if locate(tensor) != self._place or not self._checksum.holds():
+            return False
+        self._token = token
+        return True
+
+
+@dataclass(frozen=True, eq=False)
+class Fingerprint:
+    """Of strided CPU tensors at one moment. It is no alias of their memory."""
+
+    small: list[Tensor]
+    layouts: bytes  # of the small tensors
+    checksum: _Checksum  # of the small tensors
+    large: list[_LargeTensor]
+
+    @staticmethod
+    def of(tensors: Sequence[Tensor]) -> "Fingerprint":
+        small = [tensor for tensor in tensors if _extent(tensor) <= _LARGEST_UNSEALED]
+        large = [_LargeTensor(tensor) for tensor in tensors if _extent(tensor) > _LARGEST_UNSEALED]
+        return Fingerprint(small, _describe(small) or b"", _Checksum.of(small), large)
+
+    @staticmethod
+    def join(parts: Sequence["Fingerprint"]) -> "Fingerprint":
+        """It holds when all its parts do, and is quicker to check."""
+        return Fingerprint(
+            small=[tensor for part in parts for tensor in part.small],
+            layouts=b"".join(part.layouts for part in parts),
+            checksum=_Checksum.join([part.checksum for part in parts]),
+            large=[tensor for part in parts for tensor in part.large],
+        )
+
+    def holds(self) -> bool:
+        """Whether the tensors still lie where they did, with the same values."""
+        return (
+            _describe(self.small) == self.layouts
+            and self.checksum.holds()
+            and all(map(_LargeTensor.holds, self.large))
+        )
