@@ -6,32 +6,27 @@ The sides take turns in one process, and each keeps the median of its best turn.
 
 import argparse
 import copy
-import io
-import os
-import statistics
 import sys
-import time
+import tempfile
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
-# Read when PyTorch loads. Unpinned, two of its threads can share one core for seconds.
-CORES = sorted(os.sched_getaffinity(0))
-os.environ.setdefault("OMP_PROC_BIND", "true")
+# isort: off
+from clock import CORES, Run, measure
+# isort: on
 
-import torch  # noqa: E402
-import torch._inductor.config  # noqa: E402
-from torchvision import models  # type: ignore[import-untyped]  # noqa: E402
+import torch
+import torch._inductor.config
+from torchvision import models  # type: ignore[import-untyped]
 
-import faltung.torch  # noqa: E402
+import faltung.torch
 
-Run = Callable[[], Any]
 LAYOUTS = ("first", "last")
 IMAGE = (1, 3, 224, 224)
-TURN_SECONDS = 0.15
-PAUSE_SECONDS = 0.25  # lets another runtime's threads stop spinning
+# The older exporter needs TorchScript, and the newer one onnxscript.
+ONNX_EXPORT: dict[str, Any] = {"dynamo": not hasattr(torch.jit, "trace"), "external_data": False}
 
 
 @dataclass(frozen=True)
@@ -73,16 +68,15 @@ def runner(model: Any, x: torch.Tensor, training: bool) -> Run:
 def onnx_runner(model: torch.nn.Module, x: torch.Tensor) -> Run:
     import onnxruntime  # type: ignore[import-untyped]
 
-    file: Any = io.BytesIO()
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")
-        torch.onnx.export(model, (x,), file, input_names=["x"], dynamo=False)
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = threads = torch.get_num_threads()
     if 1 < threads <= len(CORES):  # or they would inherit the main thread's one core
         pins = ";".join(str(core + 1) for core in CORES[1:threads])
         options.add_session_config_entry("session.intra_op_thread_affinities", pins)
-    session = onnxruntime.InferenceSession(file.getvalue(), options)
+    with tempfile.NamedTemporaryFile() as file, warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        torch.onnx.export(model, (x,), file.name, input_names=["x"], **ONNX_EXPORT)
+        session = onnxruntime.InferenceSession(file.name, options)
     return lambda: torch.from_numpy(session.run(None, {"x": x.numpy()})[0])
 
 
@@ -110,39 +104,6 @@ def prepare(case: Case, peers: bool) -> dict[str, Run]:
         if not error < 1e-4:
             raise SystemExit(f"{name} differs from eager PyTorch by {error:.1e} of the norm")
     return sides
-
-
-def turn(run: Run) -> float:
-    """The median milliseconds of a few calls."""
-    run()
-    times: list[float] = []
-    while not times or sum(times) < TURN_SECONDS:
-        start = time.perf_counter()
-        run()
-        times.append(time.perf_counter() - start)
-    return 1e3 * statistics.median(times)
-
-
-def processor_ticks() -> tuple[int, int]:
-    """Those that went to other programs or virtual machines, and all."""
-    ticks = [int(word) for word in Path("/proc/stat").read_text().split()[1:9]]
-    own = round(time.process_time() * os.sysconf("SC_CLK_TCK"))
-    idle = ticks[3] + ticks[4]
-    return sum(ticks) - idle - own, sum(ticks)
-
-
-def measure(sides: dict[str, Run], rounds: int) -> tuple[dict[str, float], float]:
-    """Each side's milliseconds, and the share of the machine that others took meanwhile."""
-    before = processor_ticks()
-    best = dict.fromkeys(sides, float("inf"))
-    for _ in range(rounds):
-        for name, run in sides.items():
-            pause = PAUSE_SECONDS if name == "onnxruntime" else 0
-            time.sleep(pause)
-            best[name] = min(best[name], turn(run))
-            time.sleep(pause)
-    lost, ticks = (now - then for now, then in zip(processor_ticks(), before, strict=True))
-    return best, max(lost, 0) / ticks
 
 
 def show(name: str, times: dict[str, float], lost: float) -> bool:
