@@ -40,6 +40,7 @@ target_sources(faltung PRIVATE
   solvers/im2col.cpp
   solvers/integer.cpp
   solvers/planar.cpp
+  solvers/shared_input.cpp
   solvers/winograd.cpp
   solvers/winograd_rows.cpp
   transposed/chunks.cpp

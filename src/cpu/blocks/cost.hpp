@@ -18,6 +18,14 @@ inline constexpr double kCopy = 200;    // setting up a strided copy
 inline constexpr double kRow = 6;       // starting one row of it
 inline constexpr double kTask = 600;    // taking a task and finding its block
 inline constexpr double kRound = 6000;  // waking the team, and waiting for its last task
+// Each further thread in a round: the others look into its share, and its caches are cold.
+inline constexpr double kHelper = 800;
+
+// The threads, of those there are, that this much work keeps busy for several times a round's cost.
+// A millisecond is enough for 64 even where it is estimated at half of that.
+constexpr Index threads_worth(double cycles, int threads) {
+  return static_cast<Index>(std::clamp<double>(cycles / (4 * kRound), 1, threads));
+}
 
 inline constexpr Index kL1Ways = 8;
 inline constexpr Index kPageBytes = 4096;

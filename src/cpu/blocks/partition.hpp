@@ -47,7 +47,8 @@ class Partition {
  public:
   using Estimate = FunctionRef<TaskCost(const BoxShape&)>;
 
-  // The boxes within `cache_bytes` with which `threads` finish soonest.
+  // The boxes within `cache_bytes` with which `threads` finish soonest. Little work is given to
+  // fewer threads, but at least to as many as cost::threads_worth says.
   Partition(const Space& space, Estimate estimate, Index cache_bytes, int threads);
 
   // One box of this shape.
@@ -65,6 +66,7 @@ class Partition {
  private:
   static constexpr int kDimensions = kAxes + 2;
   using Pieces = std::array<Index, kDimensions>;
+  class Search;
 
   Space space_;
   Pieces pieces_ = {};

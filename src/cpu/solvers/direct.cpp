@@ -5,6 +5,7 @@
 #include "cpu/solvers/direct_scheme.hpp"
 #include "cpu/solvers/forward.hpp"
 #include "cpu/solvers/integer.hpp"
+#include "cpu/solvers/shared_input.hpp"
 #include "cpu/solvers/solvers.hpp"
 
 namespace faltung::detail {
@@ -13,8 +14,6 @@ namespace {
 // Weights are packed as [group][step][panel][tap][word of channels][width].
 class Direct final : public BoxRoutine, DirectScheme {
  public:
-  Direct(const DirectScheme& scheme, int threads) : Direct(scheme, scheme.partition(threads)) {}
-
   Direct(const DirectScheme& scheme, const Partition& tasks)
       : DirectScheme(scheme),
         partition_(tasks),
@@ -211,16 +210,37 @@ bool can_read_in_place(const Conv& conv, Arithmetic arithmetic) {
   return is_contiguous(conv.x, Along::channels);
 }
 
+// Tasks for different output channels each gather the same input. Where many threads make that
+// dear, they copy it once between them and read the copy in place. The sums are the same.
+std::unique_ptr<Routine> make_direct(const DirectScheme& scheme, int threads) {
+  const Partition tasks = scheme.partition(threads);
+  if (scheme.gathers && scheme.skips_padding && threads > 2) {
+    const SharedInput input(scheme.conv, scheme.backend, threads);
+    if (input.fits() && can_read_in_place(input.reader(), scheme.backend.arithmetic())) {
+      const DirectScheme in_place{input.reader(), scheme.backend, false, true};
+      const Partition its_tasks = in_place.partition(threads);
+      if (input.time() + its_tasks.time() < tasks.time()) {
+        return input.before(std::make_unique<Direct>(in_place, its_tasks));
+      }
+    }
+  }
+  return std::make_unique<Direct>(scheme, tasks);
+}
+
 Candidate direct_candidate(const char* variant, const DirectScheme& scheme,
                            const Context& context) {
   const double cycles = with_weights(context, scheme.partition(1).cycles(), scheme.weight_bytes());
-  Candidate candidate = candidate_of<Direct>(variant, scheme, cycles);
+  Candidate candidate{variant, cycles, [scheme](const Conv& conv, int threads) {
+                        DirectScheme sized = scheme;
+                        sized.conv = conv;
+                        return make_direct(sized, threads);
+                      }};
   if (scheme.backend.arithmetic() != Arithmetic::byte_quads) return candidate;
   candidate.build = [scheme, narrow = std::move(candidate.build)](const Conv& sized, int threads) {
     const DirectScheme wide{sized,          scheme.backend.with(Arithmetic::split_quads),
                             scheme.gathers, scheme.skips_padding,
                             scheme.phases,  scheme.run_taps};
-    return by_weight_range(sized, narrow(sized, threads), std::make_unique<Direct>(wide, threads));
+    return by_weight_range(sized, narrow(sized, threads), make_direct(wide, threads));
   };
   return candidate;
 }
