@@ -14,6 +14,7 @@ target_sources(faltung PRIVATE
   blocks/slider.cpp
   blocks/steps.cpp
   blocks/strided.cpp
+  blocks/teams.cpp
   blocks/weights.cpp
   blocks/width_walk.cpp
   blocks/words.cpp
@@ -43,10 +44,14 @@ target_sources(faltung PRIVATE
   solvers/shared_input.cpp
   solvers/winograd.cpp
   solvers/winograd_rows.cpp
+  transposed/chunk_weights.cpp
   transposed/chunks.cpp
+  transposed/col2im.cpp
+  transposed/copy_tasks.cpp
   transposed/fold.cpp
   transposed/fold_scheme.cpp
   transposed/phases.cpp
+  transposed/windows.cpp
   winograd/input.cpp
   winograd/matrices.cpp
   winograd/output.cpp

@@ -22,6 +22,7 @@ std::span<const Solver> solvers() {
         kIm2col,
         kPhases,
         kFold,
+        kFoldFirst,
         kCol2im,
         kDenseGradWeight,
         kDepthwiseGradWeight,

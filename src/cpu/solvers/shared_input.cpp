@@ -44,9 +44,10 @@ class SharedInput::CopyFirst final : public Routine {
       const auto [samples, axes, parts] = partition_.box(task);
       const Range channels{parts.begin * kPartChannels,
                            std::min(parts.end * kPartChannels, input_.reader_.in_channels())};
-      read_patch({input_.backend_.simd()}, operands.input, input_.x_, {samples, axes, channels},
-                 copy.at(samples.begin, axes[0].first, axes[1].first, axes[2].first, channels.begin),
-                 copy.pitches);
+      read_patch(
+          {input_.backend_.simd()}, operands.input, input_.x_, {samples, axes, channels},
+          copy.at(samples.begin, axes[0].first, axes[1].first, axes[2].first, channels.begin),
+          copy.pitches);
     });
     Operands own = operands;
     own.input = copy.data.data;

@@ -13,6 +13,7 @@ extern const Solver kWinograd;
 extern const Solver kWinogradRows;
 extern const Solver kPhases;
 extern const Solver kFold;
+extern const Solver kFoldFirst;
 extern const Solver kCol2im;
 extern const Solver kDenseGradWeight;
 extern const Solver kDepthwiseGradWeight;

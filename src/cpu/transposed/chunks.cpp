@@ -1,6 +1,18 @@
 #include "cpu/transposed/chunks.hpp"
 
+#include <cstdlib>
+
 namespace faltung::detail {
+
+Range within(const PaddingRun& run, Range box) {
+  if (!run.source) return {};
+  const Index first = *run.source;
+  if (run.step == 0) return {0, box.contains(first) ? run.count : 0};
+  const Range ahead = run.step > 0 ? Range{box.begin - first, box.end - first}
+                                   : Range{first - box.end + 1, first - box.begin + 1};
+  const Index step = std::abs(run.step);
+  return intersect({ceil_div(ahead.begin, step), ceil_div(ahead.end, step)}, {0, run.count});
+}
 
 ChunkedAxis::ChunkedAxis(const Axis& axis, PaddingMode mode, Index count)
     : axis_(axis), mode_(mode), outputs_(axis.output()) {
@@ -44,14 +56,12 @@ Index ChunkedAxis::next_source(Index box_number, Index chunk) const {
   return count_;
 }
 
-// The cells of the run whose sources lie in the box.
-Range ChunkedAxis::within(const PaddingRun& run, Range box) {
-  if (!run.source) return {};
-  const Index first = *run.source;
-  if (run.step == 0) return {0, box.contains(first) ? run.count : 0};
-  const Range cells = run.step > 0 ? Range{box.begin - first, box.end - first}
-                                   : Range{first - box.end + 1, first - box.begin + 1};
-  return intersect(cells, {0, run.count});
+Range ChunkedAxis::sources(Index chunk, Range box) const {
+  Range hull;
+  for_each_run(chunk, box, [&](Index first, const Stretch& run) {
+    hull = {hull.empty() ? first : hull.begin, first + run.count};
+  });
+  return hull;
 }
 
 }  // namespace faltung::detail

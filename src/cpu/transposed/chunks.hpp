@@ -8,6 +8,9 @@
 
 namespace faltung::detail {
 
+// The cells of the run whose sources lie in the box.
+Range within(const PaddingRun& run, Range box);
+
 class ChunkedAxis {
  public:
   ChunkedAxis() = default;
@@ -33,6 +36,9 @@ class ChunkedAxis {
   // The first chunk from `chunk` on that adds to a box, or count().
   Index next_source(Index box_number, Index chunk) const;
 
+  // From the first to the last of the chunk's cells that add to the box.
+  Range sources(Index chunk, Range box) const;
+
   // Calls visit(cell of the chunk, cells of the box) for each run that the one adds to the other.
   template <class Visit>
   void for_each_run(Index chunk, Range box, Visit visit) const {
@@ -52,7 +58,6 @@ class ChunkedAxis {
   Range span(Index chunk) const {
     return {chunk * cells_ - axis_.pad_begin, (chunk + 1) * cells_ - axis_.pad_begin};
   }
-  static Range within(const PaddingRun& run, Range box);
 
   Axis axis_;
   PaddingMode mode_ = PaddingMode::zeros;

@@ -7,7 +7,23 @@
 namespace faltung::detail {
 namespace {
 
-constexpr Index kMostTasks = 16;  // for each sample
+// More values of y than this are added in f64, or the customary fill value of 1e37 would overflow.
+constexpr double kMostFoldedInF32 = 32;
+
+// A bound on how many outputs one tap leads to one element of x.
+double most_folded(const Conv& conv) {
+  double count = 1;
+  for (const Axis& axis : conv.axes) {
+    if (!is_padded(axis)) continue;
+    const Index padding = std::max<Index>({axis.pad_begin, axis.pad_end, 0});
+    const Index images =
+        conv.padding_mode == PaddingMode::replicate && axis.size > 1
+            ? padding
+            : ceil_div(axis.output() * axis.stride, std::max<Index>(axis.size - 1, 1));
+    count *= 1 + images;
+  }
+  return count;
+}
 
 // A bound on how many values col2im and the fold add to one element.
 double most_additions(const Conv& conv, bool columns) {
@@ -23,50 +39,77 @@ double most_additions(const Conv& conv, bool columns) {
   return windows + images;
 }
 
+// The smaller problem uses up most of what f32 may err.
+bool needs_f64(const Conv& conv, FoldScheme::Method method) {
+  if (method == FoldScheme::Method::fold_first) return most_folded(conv) > kMostFoldedInF32;
+  return most_additions(conv, method == FoldScheme::Method::col2im) > kMaxChain / 4.0;
+}
+
 }  // namespace
 
-FoldScheme::FoldScheme(const Conv& problem, const Backend& processor, bool by_columns)
+FoldScheme::FoldScheme(const Conv& problem, const Backend& processor, Method how)
     : conv(problem),
       backend(processor),
-      columns(by_columns),
+      method(how),
       along(!columns && conv.x.channel == 1 && conv.in_channels() > 1 ? Along::channels
                                                                       : Along::width),
-      // The smaller problem has used up most of what f32 may err.
-      sums(most_additions(conv, columns) > kMaxChain / 4.0 ? DType::f64 : backend.sums()) {
-  for (int a = 0; a < kAxes; ++a) axes[a] = {conv.axes[a], conv.padding_mode, 1};
-  const double room = kMostBytes / backend.sum_bytes();
-  while (sample_elements() > room) {
-    // Halve the axis whose halo weighs least, unless it would outweigh the chunk.
+      sums(needs_f64(conv, method) ? DType::f64 : backend.sums()) {
+  cut_into_chunks();
+  const Index fitting = std::max<Index>(1, kMostBytes / size_of(buffers) / sample_elements());
+  samples = ceil_div(conv.batch, ceil_div(conv.batch, fitting));
+}
+
+void FoldScheme::cut_into_chunks() {
+  std::array<Axis, kAxes> whole = conv.axes;
+  for (int a = 0; a < kAxes; ++a) {
+    if (folds_first) whole[a] = {.size = whole[a].size};
+    axes[a] = {whole[a], conv.padding_mode, 1};
+  }
+  Index3 counts = {1, 1, 1};
+  while (sample_elements() * size_of(buffers) > kMostBytes) {
+    // Cut the axis whose halo weighs least, unless it would outweigh the chunk.
     int cut = -1;
     double most = 2;
     for (int a = 0; a < kAxes; ++a) {
-      const Axis& axis = conv.axes[a];
-      const double share = 1.0 * axes[a].cells() / std::max(axis.extent(), axis.stride);
+      const double share = 1.0 * axes[a].cells() / std::max(whole[a].extent(), whole[a].stride);
       if (share < most) continue;
       most = share;
       cut = a;
     }
     if (cut < 0) break;
-    axes[cut] = {conv.axes[cut], conv.padding_mode, 2 * axes[cut].count()};
+    // The last chunk costs as much as a full one, and small steps leave less of it unused.
+    counts[cut] = folds_first ? counts[cut] + ceil_div(counts[cut], 8) : 2 * axes[cut].count();
+    axes[cut] = {whole[cut], conv.padding_mode, counts[cut]};
   }
-  const Index fitting = std::max<Index>(1, room / sample_elements());
-  samples = ceil_div(conv.batch, ceil_div(conv.batch, fitting));
 }
 
 bool FoldScheme::fits() const {
-  return sample_elements() * backend.sum_bytes() <= 2 * kMostBytes;
+  return sample_elements() * size_of(buffers) <= 2 * kMostBytes;
 }
 
 double FoldScheme::sample_elements() const {
   const double window = volume(axes, &ChunkedAxis::window);
   const double chunk = volume(axes, &ChunkedAxis::cells);
-  return window * conv.out_channels() +
+  return window * conv.out_channels() * (folds_first ? conv.taps() : 1) +
          conv.in_channels() * (chunk + (columns ? window * conv.taps() : chunk));
 }
 
-Index FoldScheme::task_channels(Index channels, Along way) const {
-  const Index granule = way == Along::channels ? 4 * kLineFloats : 1;
-  return std::min(channels, round_up(ceil_div(channels, kMostTasks), granule));
+Index3 FoldScheme::box_sizes() const {
+  Index3 cells = sizes(&ChunkedAxis::cells);
+  for (int a = 0; a < kAxes; ++a) cells[a] = std::min(cells[a], conv.axes[a].size);
+  return cells;
+}
+
+Index3 FoldScheme::window_sizes() const {
+  Index3 cells = sizes(&ChunkedAxis::window);
+  for (int a = 0; a < kAxes && folds_first; ++a) cells[a] *= conv.axes[a].kernel;
+  return cells;
+}
+
+Index FoldScheme::boxes() const {
+  Index count = ceil_div(conv.batch, samples);
+  for (const ChunkedAxis& axis : axes) count *= axis.boxes().size();
+  return count;
 }
 
 Pitches FoldScheme::buffer(Along way, Index count, const Index3& cells, Index channels) const {
@@ -80,7 +123,7 @@ Pitches FoldScheme::buffer(Along way, Index count, const Index3& cells, Index ch
 }
 
 Pitches FoldScheme::window_pitches() const {
-  return buffer(window_along(), samples, sizes(&ChunkedAxis::window), conv.out_channels());
+  return buffer(window_along(), samples, window_sizes(), conv.out_channels());
 }
 
 Pitches FoldScheme::result_pitches() const {
@@ -91,7 +134,7 @@ Pitches FoldScheme::result_pitches() const {
 
 Conv FoldScheme::inner() const {
   const auto addressing = [&](const Pitches& pitches) {
-    return Addressing{backend.sums(), pitches.sample, pitches.channel, pitches.cell};
+    return Addressing{buffers, pitches.sample, pitches.channel, pitches.cell};
   };
   Conv smaller{.pass = Pass::grad_input,
                .batch = samples,
@@ -101,12 +144,17 @@ Conv FoldScheme::inner() const {
                .axes = {axes[0].inner(), axes[1].inner(), axes[2].inner()},
                .x = addressing(result_pitches()),
                .y = addressing(window_pitches()),
-               .w_type = backend.sums()};
-  if (!columns) return smaller;
+               .w_type = copies_weights() ? backend.sums() : conv.w_type};
+  if (method == Method::fold) return smaller;
   smaller.pass = Pass::forward;
   smaller.group_in = conv.group_out;
-  smaller.group_out = conv.group_in * conv.taps();
-  for (int a = 0; a < kAxes; ++a) smaller.axes[a] = {.size = axes[a].window()};
+  smaller.group_out = conv.group_in * (columns ? conv.taps() : 1);
+  for (int a = 0; a < kAxes; ++a) {
+    Axis& axis = smaller.axes[a] = {.size = window_sizes()[a]};
+    if (!folds_first || conv.axes[a].kernel == 1) continue;
+    axis.kernel = conv.axes[a].kernel;
+    axis.dilation = axes[a].cells();
+  }
   std::swap(smaller.x, smaller.y);
   return smaller;
 }
@@ -120,7 +168,9 @@ double FoldScheme::cycles(double inner_cycles) const {
   const double run =
       width.dilation == 1 && width.kernel >= 4 ? std::min<Index>(width.kernel, backend.lanes()) : 1;
   const double col2im = columns ? result_pitches().elements / run * 2 * cost::kStore : 0;
-  return chunks * (inner_cycles + traffic + col2im + 4 * cost::kRound);
+  // Folding first clears each window, and then adds to it in short rows.
+  const double folding = folds_first ? window_pitches().elements * cost::kStore : 0;
+  return chunks * (inner_cycles + traffic + col2im + folding + 4 * cost::kRound);
 }
 
 }  // namespace faltung::detail

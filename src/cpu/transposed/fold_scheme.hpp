@@ -12,34 +12,49 @@ struct FoldScheme {
   // For all the buffers of a chunk. Wide halos may force more.
   static constexpr double kMostBytes = 4 << 20;
 
-  // With `columns`, the smaller problem is a matrix product and col2im makes the chunk of it.
-  // Otherwise it is an input gradient with no padding to fold.
-  FoldScheme(const Conv& problem, const Backend& processor, bool by_columns);
+  enum class Method {
+    // The smaller problem is an input gradient with no padding to fold.
+    fold,
+    // It is a matrix product, and col2im makes the chunk of it.
+    col2im,
+    // It is a forward problem. For each tap, y is folded onto the chunk's cells beforehand, so a
+    // chunk is a part of x itself and has no halo, however wide the dilation.
+    fold_first,
+  };
+
+  FoldScheme(const Conv& problem, const Backend& processor, Method how);
 
   Conv conv;
   Backend backend;
-  bool columns;
-  Along along;  // of a chunk and the sums of a box
-  DType sums;
+  Method method;
+  bool columns = method == Method::col2im;
+  bool folds_first = method == Method::fold_first;
+  Along along;                                          // of a chunk and the sums of a box
+  DType sums;                                           // of a box
+  DType buffers = folds_first ? sums : backend.sums();  // the smaller problem's input and output
   ChunkedAxes axes;
   Index samples = 1;  // at a time
 
   Index3 sizes(Index (ChunkedAxis::*size)() const) const {
     return {(axes[0].*size)(), (axes[1].*size)(), (axes[2].*size)()};
   }
-  // Channels in each task that moves a tensor with vectors that way.
-  Index task_channels(Index channels, Along way) const;
+  Index3 box_sizes() const;     // the most cells of x that a chunk completes
+  Index3 window_sizes() const;  // of the smaller problem's input
+  Index boxes() const;          // in all samples, which go `samples` to a box
   Pitches buffer(Along way, Index count, const Index3& cells, Index channels) const;
 
   Along window_along() const { return conv.y.channel == 1 ? Along::channels : Along::width; }
   Pitches window_pitches() const;
   Pitches result_pitches() const;
+  // Whether the smaller problem cannot read the weights where they lie.
+  bool copies_weights() const { return columns || conv.compute.has_value(); }
   Conv inner() const;
 
   bool fits() const;  // whether the buffers stay near that bound
   double cycles(double inner_cycles) const;
 
  private:
+  void cut_into_chunks();
   double sample_elements() const;
 };
 

@@ -3,6 +3,7 @@
 // taps mirrored. No inserted zero is ever multiplied, and every forward solver applies.
 #include "cpu/transposed/phases.hpp"
 
+#include <cmath>
 #include <numeric>
 #include <vector>
 
@@ -10,6 +11,7 @@
 #include "cpu/blocks/cost.hpp"
 #include "cpu/blocks/padding.hpp"
 #include "cpu/blocks/scratch.hpp"
+#include "cpu/blocks/teams.hpp"
 #include "cpu/solvers/solvers.hpp"
 
 namespace faltung::detail {
@@ -114,17 +116,35 @@ std::vector<Phase> phases_of(const Conv& conv) {
   return phases;
 }
 
+// The threads that a phase is cut for, when all phases run at once. Phases that write to the same
+// cache lines are cut alike, so that one thread can write a line for all of them.
+int threads_for_phase(const Conv& conv, double share_of_work, int threads) {
+  const bool share_lines = std::abs(conv.x.space[2]) < kLineFloats;
+  const double sharers = share_lines ? phase_counts(conv)[2] : 1;
+  const double wanted = std::max(2.0, std::ceil(threads * share_of_work * sharers));
+  return static_cast<int>(std::min<double>(wanted, threads));
+}
+
+// On the CPU the phases run side by side. Those that need the shared workspace, or run on a GPU,
+// take turns.
 class Phases final : public Routine {
  public:
-  Phases(const Conv& conv, const std::vector<Candidate>& candidates, int threads) : conv_(conv) {
+  Phases(const Conv& conv, const std::vector<Candidate>& candidates, Device device, int threads)
+      : conv_(conv), threads_(threads) {
+    double cycles = 0;
+    for (const Candidate& candidate : candidates) cycles += candidate.cycles;
     Arena packed;
-    for (const Phase& phase : phases_of(conv)) {
-      const Candidate& candidate = candidates[parts_.size()];
-      auto routine = candidate.build(phase.conv(), threads);
+    for (auto candidate = candidates.begin(); const Phase& phase : phases_of(conv)) {
+      const int own_threads = threads_for_phase(conv, candidate->cycles / cycles, threads);
+      auto routine = candidate->build(phase.conv(), own_threads);
+      const bool takes_turn = device != Device::cpu || routine->footprint().shared > 0;
+      if (takes_turn && own_threads < threads) routine = candidate->build(phase.conv(), threads);
       const Footprint needs = routine->footprint();
+      (takes_turn ? in_turn_ : side_by_side_).push_back(parts_.size());
       parts_.push_back({phase, std::move(routine), packed.reserve<std::byte>(needs.packed)});
       footprint_ = {std::max(footprint_.scratch, needs.scratch),
                     std::max(footprint_.shared, needs.shared), packed.bytes()};
+      ++candidate;
     }
   }
 
@@ -139,18 +159,18 @@ class Phases final : public Routine {
   }
 
   void pack(const Filter& filter, std::byte* packed, Team& team) const override {
-    for (const Part& part : parts_) {
-      part.routine->pack(part.phase.filter(filter), part.packed.in(packed), team);
-    }
+    for_each_part(team, [&](const Part& part, Team& its_team) {
+      part.routine->pack(part.phase.filter(filter), part.packed.in(packed), its_team);
+    });
   }
 
   void run(const Operands& operands, Team& team) const override {
-    for (const Part& part : parts_) {
+    for_each_part(team, [&](const Part& part, Team& its_team) {
       Operands own = part.phase.operands(conv_, operands);
       own.filter = part.phase.filter(operands.filter);
       own.packed = part.packed.in(operands.packed);
-      part.routine->run(own, team);
-    }
+      part.routine->run(own, its_team);
+    });
   }
 
   std::string describe() const override {
@@ -164,8 +184,19 @@ class Phases final : public Routine {
     Slot<std::byte> packed;
   };
 
+  void for_each_part(Team& team, FunctionRef<void(const Part&, Team&)> visit) const {
+    for (const std::size_t part : in_turn_) visit(parts_[part], team);
+    if (side_by_side_.empty()) return;
+    run_side_by_side(team, threads_, std::ssize(side_by_side_), [&](Index job, Team& its_team) {
+      visit(parts_[side_by_side_[job]], its_team);
+    });
+  }
+
   Conv conv_;
+  int threads_;
   std::vector<Part> parts_;
+  std::vector<std::size_t> in_turn_;
+  std::vector<std::size_t> side_by_side_;
   Footprint footprint_;
 };
 
@@ -193,8 +224,9 @@ Offer offer_phases(const Conv& conv, const Context& context) {
       whole.family = candidate.family;
     }
   }
-  whole.build = [candidates = std::move(candidates)](const Conv& sized, int threads) {
-    return std::make_unique<Phases>(sized, candidates, threads);
+  whole.build = [candidates = std::move(candidates), device = context.device](const Conv& sized,
+                                                                              int threads) {
+    return std::make_unique<Phases>(sized, candidates, device, threads);
   };
   return {{std::move(whole)}};
 }
@@ -202,9 +234,8 @@ Offer offer_phases(const Conv& conv, const Context& context) {
 }  // namespace
 
 bool has_few_phases(const Conv& conv) {
-  constexpr double kMostPhases = 64;
   const auto [d, h, w] = phase_counts(conv);
-  return 1.0 * d * h * w <= kMostPhases;
+  return 1.0 * d * h * w <= kMostJobs;
 }
 
 const Solver kPhases{"phases", Algorithm::automatic, offer_phases};

@@ -1,0 +1,28 @@
+// Teams for routines that run other routines.
+#pragma once
+
+#include "core/solver.hpp"
+
+namespace faltung::detail {
+
+// Lets a routine run within one task of another.
+class LoneTeam final : public Team {
+ public:
+  explicit LoneTeam(std::byte* scratch) : scratch_(scratch) {}
+
+  void for_each(Index count, Task task) override {
+    for (Index i = 0; i < count; ++i) task(i, scratch_);
+  }
+
+ private:
+  std::byte* scratch_;
+};
+
+inline constexpr Index kMostJobs = 64;
+
+// Runs up to kMostJobs jobs that do not depend on each other. The first parallel steps of all
+// become one step of `team`, in which each of its `threads` gets the same part of every job.
+void run_side_by_side(Team& team, int threads, Index count,
+                      FunctionRef<void(Index job, Team& team)> job);
+
+}  // namespace faltung::detail
