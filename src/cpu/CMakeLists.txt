@@ -28,10 +28,12 @@ target_sources(faltung PRIVATE
   gradients/dense.cpp
   gradients/dense_scheme.cpp
   gradients/dots.cpp
+  gradients/exact_zeros.cpp
   gradients/lanewise.cpp
   gradients/lanewise_scheme.cpp
   gradients/summation.cpp
   gradients/tour.cpp
+  gradients/whole_numbers.cpp
   gradients/winograd.cpp
   gradients/winograd_scheme.cpp
   solvers/depthwise.cpp

@@ -72,6 +72,10 @@ Values draw_values(Random& random, const Problem& problem, Data data) {
   if (random.chance(0.75)) values.bias = draw_many(random, channels, bias_type(problem), data);
   if (problem.pass == Pass::grad_weight) {
     values.weights = draw_many(random, results, problem.y.type, weights_for(data));
+    // Halves sum as exactly as whole numbers, which Winograd's gradient would leave to direct sums.
+    if (data == Data::small_integers && random.chance(0.8)) {
+      for (double& element : values.weights) element /= 2;
+    }
     return values;
   }
   values.weights =

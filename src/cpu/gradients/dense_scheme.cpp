@@ -88,7 +88,9 @@ Partition DenseScheme::partition(int threads) const {
 }
 
 Index DenseScheme::slices(const Partition& blocks) const {
-  return count_slices(tour, blocks.tasks(), weights(), blocks.cycles());
+  const Index most_blocks =
+      ceil_div(conv.group_in, kLineFloats) * conv.taps() * conv.groups * panels.count();
+  return count_slices(tour, {blocks.tasks(), most_blocks, weights(), blocks.cycles()});
 }
 
 }  // namespace faltung::detail

@@ -2,6 +2,7 @@
 #include <numeric>
 
 #include "core/message.hpp"
+#include "cpu/blocks/cost.hpp"
 #include "cpu/gradients/lanewise_scheme.hpp"
 #include "cpu/solvers/solvers.hpp"
 
@@ -19,9 +20,9 @@ using Reach = std::array<Range, kAxes>;
 // A block's sums are [vector of groups][output channel][channel][depth][outer][inner][lane].
 class Lanewise final : LanewiseScheme, public Summation {
  public:
-  explicit Lanewise(const LanewiseScheme& scheme)
+  Lanewise(const LanewiseScheme& scheme, Index slice_count)
       : LanewiseScheme(scheme),
-        Summation(backend, tour, {slices(), blocks(), block_floats(), chains(tour.shape())}),
+        Summation(backend, tour, {slice_count, blocks(), block_floats(), chains(tour.shape())}),
         kernel_(backend.kernel(dots.spec())) {
     const Index x_floats = inlet.pitches().elements;
     const Index spare_taps = dots.spec().taps - 1;
@@ -270,9 +271,14 @@ class Lanewise final : LanewiseScheme, public Summation {
 
 Candidate candidate(const char* variant, const Conv& conv, const Backend& backend, Along along,
                     Index vectors) {
-  return {variant, LanewiseScheme{conv, backend, along, vectors}.cycles(),
-          [=](const Conv& sized, int /*threads*/) {
-            return std::make_unique<Lanewise>(LanewiseScheme{sized, backend, along, vectors});
+  const auto scheme_of = [=](const Conv& sized) {
+    return LanewiseScheme{sized, backend, along, vectors}.with_enough_boxes();
+  };
+  return {variant, scheme_of(conv).cycles(), [=](const Conv& sized, int threads) {
+            const LanewiseScheme scheme = scheme_of(sized);
+            const Index slices = scheme.slices();
+            const Index tasks = cost::threads_worth(scheme.cycles(), threads);
+            return std::make_unique<Lanewise>(scheme.with_blocks(ceil_div(tasks, slices)), slices);
           }};
 }
 

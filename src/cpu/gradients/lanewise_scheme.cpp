@@ -25,9 +25,10 @@ LanewiseBlock LanewiseScheme::block(Index number) const {
 }
 
 LanewiseScheme::Sizes LanewiseScheme::block_size() const {
-  Sizes block = whole;
+  Sizes block = given_size.value_or(whole);
   const Index count = even_size(ceil_div(conv.groups, vector_groups), most_vectors);
   block[0] = count * vector_groups;
+  if (given_size) return block;
   if (planar) {  // pixels are read by the cache line
     block[1] =
         even_size(conv.group_in, is_contiguous(conv.x, along) ? kPlanarChannels : kLineFloats);
@@ -77,7 +78,8 @@ Index LanewiseScheme::chains(const BoxShape& box) const {
 Tour LanewiseScheme::make_tour() const {
   const Index room = backend.target().l2_bytes / 2 / backend.sum_bytes();
   const auto fits = [&](const BoxShape& box) {
-    if (box.positions() > room || vectors_along(box, inner) > kMaxTerms) return false;
+    if (box.positions() > std::min(room, most_positions)) return false;
+    if (vectors_along(box, inner) > kMaxTerms) return false;
     return chains(box) <= kMaxChains &&
            x_inlet(box).pitches().elements +
                    buffer(box.samples, box.outputs, conv.group_out).elements <=
@@ -155,8 +157,37 @@ double LanewiseScheme::task_cycles() const {
   return blocks() * (tour.full_boxes() * per_box + writing + cost::kTask);
 }
 
+Unsliced LanewiseScheme::unsliced() const {
+  Sizes narrowest = size;
+  narrowest[0] = vector_groups;
+  return {blocks(), piece_count(whole, narrowest), 1.0 * blocks() * block_floats(), task_cycles()};
+}
+
+LanewiseScheme LanewiseScheme::with_enough_boxes() const {
+  const Unsliced work = unsliced();
+  LanewiseScheme scheme = *this;
+  while (scheme.tour.count() < wanted_slices(work)) {
+    const LanewiseScheme finer{conv, backend, along, most_vectors,
+                               scheme.tour.shape().positions() - 1};
+    if (finer.tour.count() == scheme.tour.count() ||
+        finer.task_cycles() > (1 + kMostParallelLoss) * work.cycles) {
+      break;
+    }
+    scheme = finer;
+  }
+  return scheme;
+}
+
+LanewiseScheme LanewiseScheme::with_blocks(Index count) const {
+  LanewiseScheme scheme = *this;
+  while (scheme.blocks() < count && scheme.vectors > 1) {
+    scheme = {conv, backend, along, ceil_div(scheme.vectors, 2), most_positions, tour, size};
+  }
+  return scheme;
+}
+
 Index LanewiseScheme::slices() const {
-  return count_slices(tour, blocks(), 1.0 * blocks() * block_floats(), task_cycles());
+  return count_slices(tour, unsliced());
 }
 
 double LanewiseScheme::cycles() const {

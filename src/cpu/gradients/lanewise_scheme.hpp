@@ -2,6 +2,9 @@
 // depthwise. With vectors along the width it is planar, and the lanes are added up at the end.
 #pragma once
 
+#include <limits>
+#include <optional>
+
 #include "cpu/blocks/inlet.hpp"
 #include "cpu/gradients/dots.hpp"
 #include "cpu/gradients/summation.hpp"
@@ -21,7 +24,11 @@ struct LanewiseScheme {
   Conv conv;
   Backend backend;
   Along along;
-  Index most_vectors;  // of groups in a block
+  Index most_vectors;                                        // of groups in a block
+  Index most_positions = std::numeric_limits<Index>::max();  // in a box
+  // Those of the scheme that this one is a narrower form of.
+  std::optional<Tour> given_tour = {};
+  std::optional<Sizes> given_size = {};
 
   bool planar = along == Along::width;
   bool skips_padding = padding_is_zero(conv);
@@ -38,7 +45,7 @@ struct LanewiseScheme {
   Sizes size = block_size();
   Index vectors = ceil_div(size[0], vector_groups);
   bool y_in_place = can_leave_y();
-  Tour tour = make_tour();
+  Tour tour = given_tour ? *given_tour : make_tour();
   Inlet inlet = x_inlet(tour.shape());
   Pitches y_pitches = pitches_of_y(tour.shape());
   Dots dots = make_dots();
@@ -62,6 +69,11 @@ struct LanewiseScheme {
   Index chain_runs(const BoxShape& box) const { return kMaxTerms / vectors_along(box, inner); }
   Index chains(const BoxShape& box) const;
 
+  // With boxes enough for many threads, as far as that costs little.
+  LanewiseScheme with_enough_boxes() const;
+  // With fewer groups in a block, until there are `count` blocks. That changes no sum.
+  LanewiseScheme with_blocks(Index count) const;
+
   Index slices() const;
   double cycles() const;
 
@@ -80,6 +92,7 @@ struct LanewiseScheme {
   double filter_cycles() const;
   double gather_cycles() const;
   double task_cycles() const;  // of all tasks
+  Unsliced unsliced() const;
 };
 
 }  // namespace faltung::detail

@@ -14,7 +14,10 @@ constexpr double kSliceShare = 0.025;     // of the work, which may go into addi
 constexpr double kLeastTaskCycles = 2e4;  // some thirty times what it takes to start one
 // A quarter of the promised workspace, since uneven blocks leave gaps.
 constexpr double kMostPartialFloats = 16.0 * (1 << 20) / sizeof(float);
+// The same where fewer slices would leave threads idle. Such weights have few blocks, and few gaps.
+constexpr double kMostNeededFloats = 40.0 * (1 << 20) / sizeof(float);
 constexpr Index kFloatsPerAddition = 2048;  // in a task of add_slices; they stay in L1
+constexpr Index kLeastAdditions = 32768;    // for which a task of many slices takes fewer floats
 
 }  // namespace
 
@@ -23,15 +26,29 @@ std::optional<Offer> refuse_all_but_grad_weight(const Conv& conv) {
   return std::nullopt;
 }
 
-Index count_slices(const Tour& tour, Index blocks, double floats, double cycles) {
+Index wanted_slices(const Unsliced& work) {
+  // A few threads pay for these slices too, which less than about a millisecond is not worth.
+  constexpr double kLongCycles = 2e6;
+  return work.cycles < kLongCycles ? 1 : ceil_div(kMaxSlices, work.most_blocks);
+}
+
+Index count_slices(const Tour& tour, const Unsliced& work) {
+  const Index most = std::min(kMaxSlices, tour.count());
+  const auto costs_at_most = [&](Index slices, double floats, double share) {
+    return slices * work.floats <= floats &&
+           slice_cycles(slices, work.floats) <= share * work.cycles;
+  };
   const auto pays = [&](Index slices) {
-    const double tasks = static_cast<double>(slices) * blocks;
-    return slices <= std::min(kMaxSlices, tour.count()) && tasks <= kAmpleTasks &&
-           tasks * kLeastTaskCycles <= cycles && slices * floats <= kMostPartialFloats &&
-           slice_cycles(slices, floats) <= kSliceShare * cycles;
+    const double tasks = static_cast<double>(slices) * work.blocks;
+    return slices <= most && tasks <= kAmpleTasks && tasks * kLeastTaskCycles <= work.cycles &&
+           costs_at_most(slices, kMostPartialFloats, kSliceShare);
   };
   Index slices = 1;
   while (pays(2 * slices)) slices *= 2;
+  while (slices < std::min(wanted_slices(work), most) &&
+         costs_at_most(std::min(2 * slices, most), kMostNeededFloats, kMostParallelLoss)) {
+    slices = std::min(2 * slices, most);
+  }
   return slices;
 }
 
@@ -112,11 +129,13 @@ void Summation::sum_slice(Work work, Range boxes) const {
 // Into the first.
 void Summation::add_slices(Pointer partials, Team& team) const {
   const Index slice = layout_.blocks * layout_.floats;
-  team.for_each(ceil_div(slice, kFloatsPerAddition), [&](Index task, std::byte* /*scratch*/) {
-    const Index first = task * kFloatsPerAddition;
+  const Index run = round_up(
+      std::min(kFloatsPerAddition, ceil_div(kLeastAdditions, layout_.slices)), kLineFloats);
+  team.for_each(ceil_div(slice, run), [&](Index task, std::byte* /*scratch*/) {
+    const Index first = task * run;
     for (Index i = 1; i < layout_.slices; ++i) {
       copy_strided({.simd = simd_, .adds = true}, partials + i * slice + first, partials + first,
-                   {{std::min(kFloatsPerAddition, slice - first), 1, 1}});
+                   {{std::min(run, slice - first), 1, 1}});
     }
   });
 }

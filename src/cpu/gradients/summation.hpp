@@ -24,8 +24,21 @@ inline constexpr Index kMaxSlices = 64;
 // Why a problem is not a weight gradient, if it is not.
 std::optional<Offer> refuse_all_but_grad_weight(const Conv& conv);
 
-// The slices for `blocks` blocks with `floats` sums in all, which take `cycles` to compute.
-Index count_slices(const Tour& tour, Index blocks, double floats, double cycles);
+// The weights of a gradient, before their sums are cut into slices.
+struct Unsliced {
+  Index blocks;       // for one thread
+  Index most_blocks;  // for any number
+  double floats;      // the sums of all blocks
+  double cycles;      // of computing them
+};
+
+// The fewest slices with which many threads each find a task. The tour needs as many boxes.
+Index wanted_slices(const Unsliced& work);
+
+// Smaller boxes, or more slices, may add this share to the work in order to feed many threads.
+inline constexpr double kMostParallelLoss = 0.1;
+
+Index count_slices(const Tour& tour, const Unsliced& work);
 
 // The cost of putting those slices together.
 double slice_cycles(Index slices, double floats);

@@ -2,7 +2,10 @@
 #include <atomic>
 
 #include "core/message.hpp"
+#include "cpu/blocks/cost.hpp"
 #include "cpu/gradients/dense.hpp"
+#include "cpu/gradients/exact_zeros.hpp"
+#include "cpu/gradients/whole_numbers.hpp"
 #include "cpu/gradients/winograd_scheme.hpp"
 #include "cpu/solvers/solvers.hpp"
 #include "cpu/winograd/input.hpp"
@@ -10,7 +13,8 @@
 namespace faltung::detail {
 namespace {
 
-// The transforms spread a NaN or an infinity over all taps. Direct sums then do the work again.
+// The transforms spread a NaN or an infinity over all taps, and leave fractions in the sums of
+// whole numbers. Direct sums do the work in both cases.
 class WinogradGradient final : GradientWinogradScheme, public Summation {
  public:
   WinogradGradient(const GradientWinogradScheme& scheme, Index slices,
@@ -18,6 +22,7 @@ class WinogradGradient final : GradientWinogradScheme, public Summation {
       : GradientWinogradScheme(scheme),
         Summation(backend, tour, {slices, blocks(), block_floats()}),
         repair_(std::move(repair)),
+        exact_zeros_(conv, backend, block.inputs, block.outputs),
         x_(x, tour.shape(), scratch(), &Matrices::input),
         y_(y, tour.shape(), scratch(), &Matrices::output_transposed),
         kernels_(backend, x.panels, {.a_step = x.tile_pitch(), .b_step = y.tile_pitch()}),
@@ -38,14 +43,20 @@ class WinogradGradient final : GradientWinogradScheme, public Summation {
 
   Footprint footprint() const override {
     const Footprint other = repair_->footprint();
-    return {std::max(Summation::footprint().scratch, other.scratch),
+    return {std::max({Summation::footprint().scratch, other.scratch, exact_zeros_.scratch_bytes()}),
             std::max(fault_offset() + kLineBytes, other.shared)};
   }
 
   void run(const Operands& operands, Team& team) const override {
+    if (holds_only_whole_numbers(conv, backend.simd(), operands, team)) {
+      return repair_->run(operands, team);
+    }
     fault(operands) = 0;
     Summation::run(operands, team);
-    if (fault(operands) != 0) repair_->run(operands, team);
+    if (fault(operands) != 0) return repair_->run(operands, team);
+    team.for_each(blocks(), [&](Index number, std::byte* scratch) {
+      exact_zeros_.restore(channels_of(number), operands, scratch);
+    });
   }
 
   std::string describe() const override {
@@ -54,11 +65,7 @@ class WinogradGradient final : GradientWinogradScheme, public Summation {
   }
 
  private:
-  struct Channels {
-    Index group;
-    Range inputs;  // within the group
-    Range outputs;
-  };
+  using Channels = ChannelBlock;
 
   Index fault_offset() const { return Summation::footprint().shared; }
   std::atomic_ref<int> fault(const Operands& operands) const {
@@ -204,6 +211,7 @@ class WinogradGradient final : GradientWinogradScheme, public Summation {
   }
 
   std::unique_ptr<Routine> repair_;
+  ExactZeros exact_zeros_;
   InputTransform x_;
   InputTransform y_;
   PanelKernels kernels_;
@@ -224,7 +232,7 @@ Candidate candidate_of(const GradientWinogradScheme& scheme, Index channels) {
                                                                          int threads) {
             GradientWinogradScheme sized(conv, backend, splits, channels);
             const Index slices = sized.slices();
-            sized.make_blocks(ceil_div(threads, slices));
+            sized.make_blocks(ceil_div(cost::threads_worth(sized.cycles(), threads), slices));
             return std::make_unique<WinogradGradient>(
                 sized, slices, dense_grad_weight(conv, backend, false).build(conv, threads));
           }};

@@ -1,5 +1,7 @@
 #include "cpu/gradients/winograd_scheme.hpp"
 
+#include <utility>
+
 #include "cpu/blocks/cost.hpp"
 
 namespace faltung::detail {
@@ -7,7 +9,6 @@ namespace {
 
 constexpr Index kMostTiles = 64;                // in a box: the length of the kernel's chains
 constexpr double kMostBytes = 2.5 * (1 << 20);  // for a block's sums, and again for a box's tiles
-constexpr Index kLeastChannels = 2 * kLineFloats;
 
 Index block_channels(Index total, Index most) {
   return total <= most ? total : round_up(even_size(total, most), kLineFloats);
@@ -23,7 +24,16 @@ GradientWinogradScheme::GradientWinogradScheme(const Conv& problem, const Backen
       block{block_channels(conv.group_in, channels), block_channels(conv.group_out, channels)},
       x(of_x(splits)),
       y(of_y(splits)),
-      tour(make_tour()) {}
+      tour(make_tour(kMostTiles)) {
+  // Smaller boxes give slices to many threads.
+  const Unsliced work = unsliced();
+  while (tour.count() < wanted_slices(work) && x.tiles(tour.shape()) > 1) {
+    const Tour coarse = std::exchange(tour, make_tour(x.tiles(tour.shape()) - 1));
+    if (task_cycles() <= (1 + kMostParallelLoss) * work.cycles) continue;
+    tour = coarse;
+    break;
+  }
+}
 
 WinogradScheme GradientWinogradScheme::of_x(const std::array<Split, kAxes>& splits) const {
   Conv forward = conv;
@@ -51,27 +61,39 @@ double GradientWinogradScheme::tile_bytes() const {
   return 1.0 * x.points() * (x.tile_pitch() + y.tile_pitch()) * sizeof(float);
 }
 
-Tour GradientWinogradScheme::make_tour() const {
-  const double most = std::min<double>(kMostTiles, kMostBytes / tile_bytes());
+Tour GradientWinogradScheme::make_tour(double most_tiles) const {
+  const double most = std::min(most_tiles, kMostBytes / tile_bytes());
   return {conv, x.tile_shape().outputs, 2, [&](const BoxShape& box) {
             return 1.0 * box.samples * box.outputs[0] * box.outputs[1] * box.outputs[2] <= 1e6 &&
                    x.tiles(box) <= most;
           }};
 }
 
+std::optional<GradientWinogradScheme::Block> GradientWinogradScheme::halved(Block wide) const {
+  // The outputs are the kernel's vectors, of which it wants two; the inputs are only its rows.
+  const bool inputs = wide.inputs >= wide.outputs || wide.outputs <= kLineFloats;
+  Index& channels = inputs ? wide.inputs : wide.outputs;
+  const Index granule = channels > kLineFloats ? kLineFloats : backend.lanes();
+  if (channels <= (inputs ? granule : kLineFloats)) return std::nullopt;
+  channels = round_up(ceil_div(channels, 2), granule);
+  return wide;
+}
+
 void GradientWinogradScheme::make_blocks(Index count) {
-  while (blocks() < count) {
-    Index& larger = block.inputs >= block.outputs ? block.inputs : block.outputs;
-    if (larger <= kLeastChannels) break;
-    larger = round_up(ceil_div(larger, 2), kLineFloats);
-  }
+  for (auto next = halved(block); next && blocks() < count; next = halved(block)) block = *next;
   y = of_y(x.splits);
   x = of_x(x.splits);
 }
 
-Index GradientWinogradScheme::blocks() const {
-  return conv.groups * ceil_div(conv.group_in, block.inputs) *
-         ceil_div(conv.group_out, block.outputs);
+Index GradientWinogradScheme::blocks_of(const Block& size) const {
+  return conv.groups * ceil_div(conv.group_in, size.inputs) *
+         ceil_div(conv.group_out, size.outputs);
+}
+
+Unsliced GradientWinogradScheme::unsliced() const {
+  Block narrowest = block;
+  while (const auto next = halved(narrowest)) narrowest = *next;
+  return {blocks(), blocks_of(narrowest), 1.0 * blocks() * block_floats(), task_cycles()};
 }
 
 bool GradientWinogradScheme::fits() const {
@@ -110,7 +132,7 @@ double GradientWinogradScheme::task_cycles() const {
 }
 
 Index GradientWinogradScheme::slices() const {
-  return count_slices(tour, blocks(), 1.0 * blocks() * block_floats(), task_cycles());
+  return count_slices(tour, unsliced());
 }
 
 double GradientWinogradScheme::cycles() const {

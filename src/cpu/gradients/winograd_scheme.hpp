@@ -31,7 +31,7 @@ struct GradientWinogradScheme {
   // Cuts the blocks down until there are `count`, or they would be too narrow.
   void make_blocks(Index count);
 
-  Index blocks() const;
+  Index blocks() const { return blocks_of(block); }
   Index rows() const { return block.inputs * x.pieces(); }
   Index width() const { return round_up(block.outputs, backend.lanes()); }
   // A block's sums are [point][input channel][piece][output channel], and then its biases.
@@ -46,7 +46,11 @@ struct GradientWinogradScheme {
  private:
   WinogradScheme of_x(const std::array<Split, kAxes>& splits) const;
   WinogradScheme of_y(std::array<Split, kAxes> splits) const;
-  Tour make_tour() const;
+  Tour make_tour(double most_tiles) const;
+  // The next smaller block, if this is not the narrowest.
+  std::optional<Block> halved(Block wide) const;
+  Index blocks_of(const Block& size) const;
+  Unsliced unsliced() const;
   double tile_bytes() const;
   double task_cycles() const;
 };

@@ -1,0 +1,177 @@
+#include "cpu/gradients/exact_zeros.hpp"
+
+#include <bit>
+#include <functional>
+#include <numeric>
+#include <utility>
+
+#include "core/element.hpp"
+
+namespace faltung::detail {
+namespace {
+
+// Small, since dense data needs only a position or two.
+constexpr Index kBoxPositions = 16;
+
+// Input channels are taken in groups of this many, which the compiler turns into vectors.
+constexpr Index kGroup = 8;
+
+// Neighbours tend to be zero together. Steps of the golden ratio visit all boxes, far apart.
+Index scattering_step(Index boxes) {
+  auto step = static_cast<Index>(0.618 * boxes);
+  while (std::gcd(step, boxes) > 1) ++step;
+  return step;
+}
+
+Inlet gathering(const Conv& conv, const BoxShape& box, Index channels) {
+  std::array<Cells, kAxes> cells;
+  for (int a = 0; a < kAxes; ++a) {
+    cells[a] = Cells::compact(conv.axes[a], {0, box.outputs[a]}, conv.axes[a].kernel);
+  }
+  return Inlet::gathered(cells, Pitches::of_pixels(box.samples, sizes_of(cells), channels));
+}
+
+Index3 kernel_of(const Conv& conv) {
+  return {conv.axes[0].kernel, conv.axes[1].kernel, conv.axes[2].kernel};
+}
+
+}  // namespace
+
+ExactZeros::ExactZeros(const Conv& conv, const Backend& backend, Index inputs, Index outputs)
+    : conv_(conv),
+      simd_(backend.simd()),
+      tour_(conv, {1, 1, 1}, 1,
+            [](const BoxShape& box) { return box.positions() <= kBoxPositions; }),
+      box_step_(scattering_step(tour_.count())),
+      inlet_(gathering(conv, tour_.shape(), inputs)),
+      x_(scratch_.reserve<float>(inlet_.pitches().elements)),
+      y_(scratch_.reserve<float>(kBoxPositions * kBits)),
+      bits_(scratch_.reserve<Bits>(ceil_div(outputs, kBits) * conv.taps() *
+                                   round_up(inputs, kGroup))),
+      suspects_(scratch_.reserve<Suspects>(ceil_div(outputs, kBits))) {
+  for_each_index(kernel_of(conv), [&](const Index3& tap) {
+    tap_offsets_.push_back(inlet_.tap_offset(0, tap[0]) + inlet_.tap_offset(1, tap[1]) +
+                           inlet_.tap_offset(2, tap[2]));
+  });
+}
+
+// Calls stays(offset of the weight) for each suspect, and strikes it off if that is false.
+template <class Stays>
+void ExactZeros::filter_suspects(const Work& work, Suspects& suspects, Stays stays) const {
+  if (std::exchange(suspects.any, 0) == 0) return;
+  const auto& [group, inputs, outputs] = work.block;
+  Bits* row = suspects.bits.data();
+  for_each_index(kernel_of(conv_), [&](const Index3& tap) {
+    Bits* bits = std::exchange(row, row + round_up(inputs.size(), kGroup));
+    for (Index c = inputs.begin; c < inputs.end; ++c, ++bits) {
+      for (Bits rest = *bits; rest != 0; rest &= rest - 1) {
+        const int k = std::countr_zero(rest);
+        if (!stays(work.operands.filter.offset(group, suspects.outputs.begin + k, c, tap))) {
+          *bits &= ~(Bits{1} << k);
+        }
+      }
+      suspects.any |= *bits;
+    }
+  });
+}
+
+void ExactZeros::restore(const ChannelBlock& block, const Operands& operands,
+                         std::byte* scratch) const {
+  const Work work{block, operands, scratch};
+  const Filter& filter = operands.filter;
+  const Index pitch = round_up(block.inputs.size(), kGroup);
+  const Index words = conv_.taps() * pitch;
+  const std::span all(suspects_.in(scratch), ceil_div(block.outputs.size(), kBits));
+  for (Index i = 0; i < std::ssize(all); ++i) {
+    const Index first = block.outputs.begin + i * kBits;
+    const Range outputs{first, std::min(first + kBits, block.outputs.end)};
+    all[i] = {outputs,
+              {bits_.in(scratch) + i * words, static_cast<std::size_t>(words)},
+              ~Bits{0} >> (kBits - outputs.size())};
+    for (Index row = 0; row < words; row += pitch) {
+      Bits* const spare = std::fill_n(&all[i].bits[row], block.inputs.size(), all[i].any);
+      std::fill_n(spare, pitch - block.inputs.size(), 0);
+    }
+  }
+
+  // A dead channel would keep the search going to the end, though its weights are zero already.
+  // They are looked at once the first boxes have settled most of the others.
+  constexpr Index kFirstBoxes = 4;
+  const auto is_not_zero = [&](Index at) {
+    return load_element(filter.data, filter.type, at) != 0;
+  };
+  const auto is_open = [](const Suspects& suspects) { return suspects.any != 0; };
+  Index box = tour_.count() / 2;
+  for (Index i = 0; i < tour_.count() && std::ranges::any_of(all, is_open); ++i) {
+    if (i == kFirstBoxes) {
+      for (Suspects& suspects : all) filter_suspects(work, suspects, is_not_zero);
+    }
+    search_box(work, tour_.box(box), all);
+    box = (box + box_step_) % tour_.count();
+  }
+
+  for (Suspects& suspects : all) {
+    filter_suspects(work, suspects, [&](Index at) {
+      store_element(filter.data, filter.type, at, 0);
+      return false;
+    });
+  }
+}
+
+void ExactZeros::search_box(const Work& work, const Box& box, std::span<Suspects> all) const {
+  const auto& [group, inputs, outputs] = work.block;
+  const float* x = nullptr;  // gathered when first needed
+  const auto open_x = [&] {
+    const auto [d, h, w] = kernel_of(conv_);
+    const std::array taps{Range{0, d}, Range{0, h}, Range{0, w}};
+    return inlet_
+        .open(simd_, conv_, work.operands.input,
+              {box, shifted(inputs, group * conv_.group_in), taps, true},
+              Pointer(x_.in(work.scratch), DType::f32))
+        .as<float>();
+  };
+  const auto& [depth, height, width] = box.axes;
+  const Pitches y_pitches =
+      Pitches::of_pixels(box.samples.size(), {depth.count, height.count, width.count}, kBits);
+  const Pitches x_pitches = inlet_.output_pitches();
+  float* const y = y_.in(work.scratch);
+
+  for (Suspects& suspects : all) {
+    if (suspects.any == 0) continue;
+    read_patch({simd_, conv_.compute}, work.operands.grad_y, conv_.y,
+               {box.samples, box.axes, shifted(suspects.outputs, group * conv_.group_out)},
+               Pointer(y, DType::f32), y_pitches);
+    for_each_row(box, [&](Index n, Index d, Index h) {
+      for (Index w = 0; w < width.count; ++w) {
+        const float* const pixel = y + y_pitches.offset(n, d, h, w);
+        Bits live = 0;
+        for (Bits rest = suspects.any; rest != 0; rest &= rest - 1) {
+          const int k = std::countr_zero(rest);
+          live |= static_cast<Bits>(pixel[k] != 0) << k;
+        }
+        if (live == 0) continue;
+        if (x == nullptr) x = open_x();
+        strike_off(suspects, x + x_pitches.offset(n, d, h, w), inputs.size(), live);
+      }
+    });
+  }
+}
+
+// `live` are the output channels whose gradient is not zero at the position that has this window.
+void ExactZeros::strike_off(Suspects& suspects, const float* window, Index inputs,
+                            Bits live) const {
+  std::array<Bits, kGroup> any{};
+  Bits* bits = suspects.bits.data();
+  for (const Index offset : tap_offsets_) {
+    const float* x = window + offset;
+    for (Index first = 0; first < inputs; first += kGroup, x += kGroup, bits += kGroup) {
+      for (Index c = 0; c < kGroup; ++c) {
+        bits[c] &= ~(live & -static_cast<Bits>(x[c] != 0));
+        any[c] |= bits[c];
+      }
+    }
+  }
+  suspects.any = std::reduce(any.begin(), any.end(), Bits{0}, std::bit_or());
+}
+
+}  // namespace faltung::detail
