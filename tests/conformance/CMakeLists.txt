@@ -1,8 +1,10 @@
 faltung_add_test(conformance_test
   accuracy_test.cpp
   campaign_test.cpp
+  chunks_test.cpp
   coverage_test.cpp
   grad_weight_test.cpp
+  many_threads_test.cpp
   memory_test.cpp
   repeatability_test.cpp
   results_test.cpp

@@ -71,6 +71,15 @@ class SideBySide final : public Team {
 
 }  // namespace
 
+void for_each_copy(Team& team, Index count, Index elements, Team::Task item) {
+  constexpr Index kTaskElements = 8192;
+  const Index tasks = ceil_div(count, ceil_div(kTaskElements, elements));
+  team.for_each(tasks, [&](Index task, std::byte* scratch) {
+    const Range items = even_piece(count, tasks, task);
+    for (Index i = items.begin; i < items.end; ++i) item(i, scratch);
+  });
+}
+
 void run_side_by_side(Team& team, int threads, Index count, FunctionRef<void(Index, Team&)> job) {
   SideBySide(team, threads, count, job).start_jobs();
 }

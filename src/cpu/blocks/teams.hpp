@@ -1,9 +1,12 @@
-// Teams for routines that run other routines.
+// Ways to put a routine's work to a team, beside one task for each item.
 #pragma once
 
 #include "core/solver.hpp"
 
 namespace faltung::detail {
+
+// Runs items that each copy about `elements` elements, enough to a task to be worth a thread.
+void for_each_copy(Team& team, Index count, Index elements, Team::Task item);
 
 // Lets a routine run within one task of another.
 class LoneTeam final : public Team {

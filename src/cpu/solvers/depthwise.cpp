@@ -3,6 +3,7 @@
 #include <vector>
 
 #include "core/message.hpp"
+#include "cpu/blocks/teams.hpp"
 #include "cpu/blocks/weights.hpp"
 #include "cpu/solvers/depthwise_scheme.hpp"
 #include "cpu/solvers/forward.hpp"
@@ -44,7 +45,8 @@ class Depthwise final : public Routine, DepthwiseScheme {
 
   void pack(const Filter& filter, std::byte* packed, Team& team) const override {
     const WeightReader reader(backend, conv, filter);
-    team.for_each(bundles.count * bundles.vectors, [&](Index vector, std::byte* /*scratch*/) {
+    const Index vectors = bundles.count * bundles.vectors;
+    for_each_copy(team, vectors, vector_floats(), [&](Index vector, std::byte* /*scratch*/) {
       const Range channels = outputs_of(vector / bundles.vectors, vector % bundles.vectors);
       const Index groups = ceil_div(channels.size(), conv.group_out);
       const auto& [d, h, w] = conv.axes;

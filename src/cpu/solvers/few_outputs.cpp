@@ -4,6 +4,7 @@
 #include "core/message.hpp"
 #include "cpu/blocks/cost.hpp"
 #include "cpu/blocks/outlet.hpp"
+#include "cpu/blocks/teams.hpp"
 #include "cpu/blocks/weights.hpp"
 #include "cpu/blocks/width_walk.hpp"
 #include "cpu/solvers/forward.hpp"
@@ -114,23 +115,24 @@ class FewOutputs final : public Routine, FewOutputsScheme {
   void pack(const Filter& filter, std::byte* packed, Team& team) const override {
     const WeightReader reader(backend, conv, filter);
     const Index filters = slider.filters();
-    team.for_each(conv.groups * blocks, [&](Index block, std::byte* /*scratch*/) {
-      const auto& [d, h, w] = conv.axes;
-      const Index line = w.kernel * filters * lanes;
-      const Pointer to = weights_.in(packed) + block * block_floats();
-      clear(to, block_floats());
-      reader.copy(filter.offset(block / blocks, block % blocks * filters, 0, {}), to,
-                  {{d.kernel, filter.tap[0], h.kernel * vectors * line},
-                   {h.kernel, filter.tap[1], vectors * line},
-                   {vectors, filled * filter.in, line},
-                   {w.kernel, filter.tap[2], filters * lanes},
-                   {filters, filter.out, lanes},
-                   {filled, filter.in, 1}});
-      for (Index k = block * filters; k < (block + 1) * filters; ++k) {
-        clear(bias_.in(packed) + k * lanes, lanes);
-        reader.read_biases({k, k + 1}, bias_.in(packed) + k * lanes);
-      }
-    });
+    for_each_copy(team, conv.groups * blocks, block_floats(),
+                  [&](Index block, std::byte* /*scratch*/) {
+                    const auto& [d, h, w] = conv.axes;
+                    const Index line = w.kernel * filters * lanes;
+                    const Pointer to = weights_.in(packed) + block * block_floats();
+                    clear(to, block_floats());
+                    reader.copy(filter.offset(block / blocks, block % blocks * filters, 0, {}), to,
+                                {{d.kernel, filter.tap[0], h.kernel * vectors * line},
+                                 {h.kernel, filter.tap[1], vectors * line},
+                                 {vectors, filled * filter.in, line},
+                                 {w.kernel, filter.tap[2], filters * lanes},
+                                 {filters, filter.out, lanes},
+                                 {filled, filter.in, 1}});
+                    for (Index k = block * filters; k < (block + 1) * filters; ++k) {
+                      clear(bias_.in(packed) + k * lanes, lanes);
+                      reader.read_biases({k, k + 1}, bias_.in(packed) + k * lanes);
+                    }
+                  });
   }
 
   void run(const Operands& operands, Team& team) const override {

@@ -2,6 +2,7 @@
 // are output channels and its vectors run along the positions, which suits channels-first tensors:
 // a 1x1 layer needs no transposition at all.
 #include "core/message.hpp"
+#include "cpu/blocks/teams.hpp"
 #include "cpu/solvers/forward.hpp"
 #include "cpu/solvers/im2col_scheme.hpp"
 #include "cpu/solvers/integer.hpp"
@@ -44,16 +45,25 @@ class Im2col final : public Routine, Im2colScheme {
   void pack(const Filter& filter, std::byte* packed, Team& team) const override {
     const WeightReader reader(backend, conv, filter);
     weights_.pack_scales(filter, packed);
-    team.for_each(conv.groups * parts, [&](Index part, std::byte* scratch) {
-      const Index group = part / parts;
-      const Range rows = channels_of({part % parts, part % parts + 1});
-      const Range channels{group * conv.group_out + rows.begin, group * conv.group_out + rows.end};
-      reader.read_biases(channels, bias_.in(packed) + channels.begin);
-      steps.for_each([&](const Step& step) {
-        const Pointer to = weights_.in(packed) + weights_offset(group, step, rows.begin);
-        words.read(reader, step, {to, channels, step.terms(), 1, step.terms()}, scratch);
-      });
-    });
+    // The steps of a part are shared too, since a layer may have few parts.
+    const Index shares = std::min(steps.count(), kMostPackingShares);
+    const Index elements = kPartRows * words.terms() / shares;
+    for_each_copy(
+        team, conv.groups * parts * shares, elements, [&](Index item, std::byte* scratch) {
+          const Index part = item / shares;
+          const Range own_steps = even_piece(steps.count(), shares, item % shares);
+          const Index group = part / parts;
+          const Range rows = channels_of({part % parts, part % parts + 1});
+          const Range channels{group * conv.group_out + rows.begin,
+                               group * conv.group_out + rows.end};
+          Index number = 0;
+          steps.for_each([&](const Step& step) {
+            if (!own_steps.contains(number++)) return;
+            if (step.first) reader.read_biases(channels, bias_.in(packed) + channels.begin);
+            const Pointer to = weights_.in(packed) + weights_offset(group, step, rows.begin);
+            words.read(reader, step, {to, channels, step.terms(), 1, step.terms()}, scratch);
+          });
+        });
   }
 
   void run(const Operands& operands, Team& team) const override {
@@ -83,6 +93,7 @@ class Im2col final : public Routine, Im2colScheme {
  private:
   // Rows that go through all panels together. Each is a stream of stores.
   static constexpr Index kBlockRows = 2 * kPartRows;
+  static constexpr Index kMostPackingShares = 16;
 
   struct Work {
     const Operands& operands;

@@ -1,6 +1,7 @@
 // Few output channels on the slide kernel: vectors run along the width, and the filter slides down
 // the rows. A single row is cut into vectors, which then take the place of the rows.
 #include "core/message.hpp"
+#include "cpu/blocks/teams.hpp"
 #include "cpu/blocks/weights.hpp"
 #include "cpu/solvers/forward.hpp"
 #include "cpu/solvers/planar_scheme.hpp"
@@ -42,7 +43,7 @@ class Planar final : public Routine, PlanarScheme {
     const Index filters = slider.filters();
     const Index tap = filters * weight_floats;
     const WeightReader reader(backend, conv, filter);
-    team.for_each(groups() * blocks, [&](Index part, std::byte* /*scratch*/) {
+    for_each_copy(team, groups() * blocks, block_floats(), [&](Index part, std::byte* /*scratch*/) {
       const auto& [d, h, w] = conv.axes;
       const Index first = filter.offset(part / blocks * depth, part % blocks * filters, 0, {});
       const Range channels{part * filters * depth, (part + 1) * filters * depth};

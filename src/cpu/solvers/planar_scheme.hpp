@@ -120,12 +120,18 @@ struct PlanarScheme {
     const Index3 granule = one_row
                                ? Index3{1, 1, slider.outputs() * vector_cells}
                                : Index3{1, slider.outputs(), kLineFloats / lanes * vector_cells};
-    const Space space{.whole = {conv.batch, conv.outputs(), groups() * blocks},
-                      .phases = phases,
-                      .granule = {1, granule, 1},
-                      .parts_outermost = groups() > 1 && (conv.x.channel != 1 || depth > 1)};
-    return {space, [this](const BoxShape& shape) { return estimate(shape); },
-            backend.target().l2_bytes / 2, threads};
+    Space space{.whole = {conv.batch, conv.outputs(), groups() * blocks},
+                .phases = phases,
+                .granule = {1, granule, 1},
+                .parts_outermost = groups() > 1 && (conv.x.channel != 1 || depth > 1)};
+    const auto cost_of = [this](const BoxShape& shape) { return estimate(shape); };
+    const Index room = backend.target().l2_bytes / 2;
+    const Partition wide(space, cost_of, room, threads);
+    if (one_row || wide.tasks() >= cost::threads_worth(wide.cycles(), threads)) return wide;
+    // A small image of many channels has to be cut within cache lines. Its tiles stay whole, since
+    // the order of a sum depends on its row in the tile.
+    space.granule.outputs[2] = vector_cells;
+    return {space, cost_of, room, threads};
   }
 };
 

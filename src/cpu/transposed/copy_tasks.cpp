@@ -7,7 +7,7 @@ namespace faltung::detail {
 namespace {
 
 constexpr Index kAmpleTasks = 64;
-constexpr double kLeastMoves = 4096;  // several times what it takes to start a task
+constexpr double kLeastMoves = 8192;  // several times what it takes to start a task
 
 }  // namespace
 
@@ -16,7 +16,7 @@ CopyTasks::CopyTasks(const Buffer& buffer)
   const bool by_pixels = buffer.along == Along::channels;
   const auto [d, h, w] = buffer.least_cells;
   const Sizes granule{by_pixels ? kLineFloats : 1, 1, 1, by_pixels ? 1 : kLineFloats};
-  const Sizes least{1, d, h, w};
+  const Sizes least{buffer.least_channels, d, h, w};
   const auto moves = [&] { return buffer.moves * size_[0] * size_[1] * size_[2] * size_[3]; };
   // The dimension that is contiguous goes last.
   for (const int i : by_pixels ? std::array{1, 2, 3, 0} : std::array{0, 1, 2, 3}) {

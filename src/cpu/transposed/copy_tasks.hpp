@@ -15,7 +15,8 @@ class CopyTasks {
     Index channels;
     Along along;
     Index3 least_cells = {1, 1, 1};  // of a task, where its neighbours would repeat its work
-    double moves = 1;                // for each element
+    Index least_channels = 1;
+    double moves = 1;  // for each element
   };
 
   struct Task {

@@ -25,12 +25,24 @@ Conv writer_of(Conv conv) {
 CopyTasks box_tasks(const FoldScheme& scheme) {
   const Conv& conv = scheme.conv;
   CopyTasks::Buffer box{scheme.box_sizes(), conv.in_channels(), scheme.along};
-  for (int a = 0; a < kAxes && scheme.columns; ++a) {
+  if (!scheme.columns) return CopyTasks(box);
+  box.least_channels = ceil_div(kLineFloats, conv.taps());  // whole cache lines of the columns
+  for (int a = 0; a < kAxes; ++a) {
     // Each task adds up the columns of a halo too.
     box.least_cells[a] = 4 * conv.axes[a].extent();
     box.moves *= ceil_div(conv.axes[a].kernel, conv.axes[a].stride);
   }
   return CopyTasks(box);
+}
+
+// Whole boxes may leave threads idle in the last round. The more threads there are, the more they
+// would lose by sharing the short steps of each box instead.
+bool has_enough_boxes(const FoldScheme& scheme, int threads) {
+  // Boxes beyond the last chunk have nothing to compute.
+  Index boxes = ceil_div(scheme.conv.batch, scheme.samples);
+  for (const ChunkedAxis& axis : scheme.axes) boxes *= std::min(axis.boxes().size(), axis.count());
+  const double most_imbalance = 1.2 + threads / 64.0;
+  return threads > 1 && boxes >= threads && round_up(boxes, threads) <= most_imbalance * boxes;
 }
 
 // x is completed box by box. With boxes enough, each thread takes whole ones and has their buffers
@@ -50,8 +62,7 @@ class Fold final : public Routine, FoldScheme {
         window_(buffers_.reserve(buffers, window_pitches().elements)),
         result_(buffers_.reserve(buffers, result_pitches().elements)),
         sums_(buffers_.reserve(sums, samples * tasks_.count() * sums_pitch())),
-        box_to_a_thread_(threads > 1 && boxes() >= threads &&
-                         round_up(boxes(), threads) <= kMostImbalance * boxes()) {
+        box_to_a_thread_(has_enough_boxes(*this, threads)) {
     inner_ = candidate.build(inner(), box_to_a_thread_ ? 1 : threads);
     if (box_to_a_thread_ && buffer_bytes() + step_scratch() > kMostScratchBytes) {
       box_to_a_thread_ = false;
@@ -96,8 +107,6 @@ class Fold final : public Routine, FoldScheme {
   }
 
  private:
-  // Whole boxes may take this much longer than an even share would.
-  static constexpr double kMostImbalance = 1.25;
   static constexpr double kMostScratchBytes = 1.5 * kMostBytes;
 
   struct Work {
@@ -276,7 +285,8 @@ Offer offer_chunked(const Conv& conv, const Context& context, Method method) {
     candidate.cycles = scheme.cycles(inner.cycles);
     if (method == Method::col2im) candidate.family.reset();
     candidate.build = [inner, backend = scheme.backend, method](const Conv& sized, int threads) {
-      return std::make_unique<Fold>(FoldScheme(sized, backend, method), inner, threads);
+      return std::make_unique<Fold>(FoldScheme(sized, backend, method).shared_among(threads), inner,
+                                    threads);
     };
   }
   return offer;

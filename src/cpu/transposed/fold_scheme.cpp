@@ -7,6 +7,9 @@
 namespace faltung::detail {
 namespace {
 
+constexpr double kAmpleChunks = 128;
+constexpr double kLeastFineCells = 16384;  // in a chunk, or its edges would cost too much
+
 // More values of y than this are added in f64, or the customary fill value of 1e37 would overflow.
 constexpr double kMostFoldedInF32 = 32;
 
@@ -66,7 +69,12 @@ void FoldScheme::cut_into_chunks() {
     axes[a] = {whole[a], conv.padding_mode, 1};
   }
   Index3 counts = {1, 1, 1};
-  while (sample_elements() * size_of(buffers) > kMostBytes) {
+  // A large image of few channels is cut further, so that many threads can each take whole chunks.
+  const double ample_chunk = volume(axes, &ChunkedAxis::cells) / kAmpleChunks;
+  const double reach = 1.0 * whole[0].extent() * whole[1].extent() * whole[2].extent();
+  const bool cuts_finely = ample_chunk >= kLeastFineCells && 64 * reach <= ample_chunk;
+  while (sample_elements() * size_of(buffers) > kMostBytes ||
+         (cuts_finely && volume(axes, &ChunkedAxis::cells) > 1.5 * ample_chunk)) {
     // Cut the axis whose halo weighs least, unless it would outweigh the chunk.
     int cut = -1;
     double most = 2;
@@ -81,6 +89,15 @@ void FoldScheme::cut_into_chunks() {
     counts[cut] = folds_first ? counts[cut] + ceil_div(counts[cut], 8) : 2 * axes[cut].count();
     axes[cut] = {whole[cut], conv.padding_mode, counts[cut]};
   }
+}
+
+FoldScheme FoldScheme::shared_among(int threads) const {
+  FoldScheme scheme = *this;
+  const Index groups = ceil_div(conv.batch, samples);
+  if (groups > 1 && conv.batch >= threads) {
+    scheme.samples = ceil_div(conv.batch, round_up(groups, threads));
+  }
+  return scheme;
 }
 
 bool FoldScheme::fits() const {

@@ -1,5 +1,5 @@
 // The blocking of an input gradient that is computed a chunk of the padded input at a time, and
-// then folded onto x. It follows neither the threads nor, within a sample, the batch.
+// then folded onto x. Within a sample it follows neither the threads nor the batch.
 #pragma once
 
 #include "cpu/backend.hpp"
@@ -49,6 +49,9 @@ struct FoldScheme {
   // Whether the smaller problem cannot read the weights where they lie.
   bool copies_weights() const { return columns || conv.compute.has_value(); }
   Conv inner() const;
+
+  // With fewer samples at a time, if that gives each thread as many boxes.
+  FoldScheme shared_among(int threads) const;
 
   bool fits() const;  // whether the buffers stay near that bound
   double cycles(double inner_cycles) const;

@@ -1,0 +1,148 @@
+// What a plan for many threads does, seen through an executor that runs their tasks one by one.
+
+#include <algorithm>
+#include <memory>
+
+#include "support/judge.hpp"
+#include "support/kinds.hpp"
+#include "support/solver_test.hpp"
+
+namespace faltung::test {
+namespace {
+
+constexpr int kThreads = 64;
+constexpr Index kMiB = Index{1} << 20;
+
+class StepLog final : public Executor {
+ public:
+  explicit StepLog(int workers) : workers_(workers) {}
+
+  int workers() const override { return workers_; }
+  void parallel_for(Index count, Task task, void* context) override {
+    steps.push_back(count);
+    for (Index i = 0; i < count; ++i) task(context, i, 0);
+  }
+
+  std::vector<Index> steps;  // the threads that each could use
+
+ private:
+  int workers_;
+};
+
+// Of one run, without those that pack the weights.
+std::vector<Index> steps_of(const Problem& problem, Algorithm algorithm = Algorithm::automatic) {
+  const auto log = std::make_shared<StepLog>(kThreads);
+  const Plan plan(problem, {.algorithm = algorithm, .executor = log});
+  const auto filled = [](const Dims& shape) { return std::vector(element_count(shape), 0.5F); };
+  std::vector x = filled(problem.x_shape());
+  std::vector y = filled(problem.y_shape());
+  std::vector w = filled(problem.w_shape());
+  const View x_view{x.data(), DType::f32, problem.x_shape()};
+  const View y_view{y.data(), DType::f32, problem.y_shape()};
+  const View w_view{w.data(), DType::f32, problem.w_shape()};
+  if (problem.pass == Pass::grad_weight) {
+    plan.run(x_view, y_view, w_view, {});
+    return log->steps;
+  }
+  const Weights weights = Weights::borrow(w_view);
+  plan.prepare(weights);
+  log->steps.clear();
+  const bool forward = problem.pass == Pass::forward;
+  plan.run(forward ? x_view : y_view, weights, forward ? y_view : x_view);
+  return log->steps;
+}
+
+Index widest(const std::vector<Index>& steps) {
+  return steps.empty() ? 1 : std::ranges::max(steps);
+}
+
+std::vector<Problem> in_both_layouts(const std::string& descriptor) {
+  return {Problem::parse(descriptor), Problem::parse(descriptor + " layout=channels_last")};
+}
+
+TEST(ManyThreads, ALongLayerHasATaskForEachInEveryPass) {
+  for (const char* layer : {
+           "mb1_ic3oc64_ih224kh7sh2ph3",
+           "mb2_ic64oc64_ih56kh3ph1",
+           "mb1_ic256oc256_ih28kh3sh2ph1",
+           "mb1_ic1024oc2048_ih14kh1sh2",
+           "mb1_ic64oc3_ih256kh3ph1",
+           "g32mb1_ic256oc256_ih112kh3sh2ph1",
+           "g256mb2_ic256oc256_ih56kh5ph2",
+           "mb1_ic1oc1_ih2000kh5ph2",
+           "mb4_ic768oc4_ih13kh7ph3_iw33kw7pw3",
+           "mb1_ic32oc32_id24kd5pd2",
+           "mb1_ic128oc128_ih56kh3ph1 padding_mode=reflect",
+       }) {
+    for (Problem problem : in_both_layouts(layer)) {
+      for (const Pass pass : kPasses) {
+        problem.pass = pass;
+        EXPECT_EQ(widest(steps_of(problem)), kThreads) << problem.to_string();
+      }
+    }
+  }
+}
+
+TEST(ManyThreads, ATinyLayerTakesFewOfThem) {
+  for (const char* layer : {"mb1_ic32oc32_ih14kh1", "g96mb1_ic96oc96_ih7kh3ph1"}) {
+    for (Problem problem : in_both_layouts(layer)) {
+      for (const Pass pass : kPasses) {
+        problem.pass = pass;
+        EXPECT_LE(widest(steps_of(problem)), kThreads / 4) << problem.to_string();
+      }
+    }
+  }
+}
+
+TEST(ManyThreads, PhasesAndChunksShareOneStep) {
+  for (const char* layer : {"mb1_ic32oc32_ih128kh8sh4ph2 layout=channels_last",
+                            "mb256_ic1oc1_ih300kh3ph1 padding_mode=reflect"}) {
+    Problem problem = Problem::parse(layer);
+    problem.pass = Pass::grad_input;
+    const Algorithm family = problem.in_channels > 1 ? Algorithm::direct : Algorithm::planar;
+    EXPECT_EQ(steps_of(problem, family), std::vector<Index>{kThreads}) << layer;
+  }
+}
+
+TEST(ManyThreads, ALargeWeightGradientTakesLittleWorkspace) {
+  for (const Problem& problem : in_both_layouts("mb2_ic32oc32_id64kd5pd2 pass=grad_weight")) {
+    EXPECT_LE(Plan(problem, {.threads = kThreads}).workspace_bytes(), 160 * kMiB);
+  }
+}
+
+class ManyThreadsBits : public SolverTest {};
+
+TEST_P(ManyThreadsBits, AreThoseOfOne) {
+  for (const char* layer : {
+           "mb2_ic200oc136_ih9kh1",
+           "mb1_ic72oc100_ih14kh3sh2ph1",
+           "mb1_ic48oc72_ih20kh3ph1",
+           "mb1_ic300oc2_ih9kh7ph3_iw35kw7pw3",
+           "g72mb1_ic72oc72_ih30kh7ph3",
+           "mb1_ic2oc3_ih90kh5ph2 padding_mode=replicate",
+       }) {
+    for (Problem problem : in_both_layouts(layer)) {
+      for (const Pass pass : kPasses) {
+        problem.pass = pass;
+        const Options alone = options_for({.threads = 1});
+        if (candidates(problem, alone).empty()) continue;
+        Random random = random_for(problem);
+        Trial trial(problem, draw_values(random, problem, Data::zero_mean));
+        for_each_candidate(problem, alone, "then many", [&](const detail::Candidate& candidate) {
+          const Elements expected = trial.run(plan_for(problem, alone, candidate));
+          for (const int threads : {12, kThreads}) {
+            Options many = options_for({.threads = threads});
+            many.executor = std::make_shared<StepLog>(threads);
+            EXPECT_TRUE(same_bits(problem, trial.run(plan_for(problem, many, candidate)), expected))
+                << threads << " threads";
+          }
+        });
+      }
+    }
+  }
+}
+
+FALTUNG_TEST_EVERY_SOLVER(ManyThreadsBits);
+
+}  // namespace
+}  // namespace faltung::test
