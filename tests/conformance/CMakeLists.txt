@@ -4,7 +4,7 @@ faltung_add_test(conformance_test
   chunks_test.cpp
   coverage_test.cpp
   grad_weight_test.cpp
-  many_threads_test.cpp
+  many_cores_test.cpp
   memory_test.cpp
   repeatability_test.cpp
   results_test.cpp

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "core/solver.hpp"
+#include "runtime/interrupt.hpp"
 
 namespace faltung::detail {
 
@@ -14,7 +15,7 @@ class LoneTeam final : public Team {
   explicit LoneTeam(std::byte* scratch) : scratch_(scratch) {}
 
   void for_each(Index count, Task task) override {
-    for (Index i = 0; i < count; ++i) task(i, scratch_);
+    for (Index i = 0; i < count && !interrupted(); ++i) task(i, scratch_);
   }
 
  private:

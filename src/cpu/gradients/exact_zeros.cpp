@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "core/element.hpp"
+#include "runtime/interrupt.hpp"
 
 namespace faltung::detail {
 namespace {
@@ -103,6 +104,7 @@ void ExactZeros::restore(const ChannelBlock& block, const Operands& operands,
   const auto is_open = [](const Suspects& suspects) { return suspects.any != 0; };
   Index box = tour_.count() / 2;
   for (Index i = 0; i < tour_.count() && std::ranges::any_of(all, is_open); ++i) {
+    if (interrupted()) return;
     if (i == kFirstBoxes) {
       for (Suspects& suspects : all) filter_suspects(work, suspects, is_not_zero);
     }

@@ -60,7 +60,7 @@ std::vector<Problem> in_both_layouts(const std::string& descriptor) {
   return {Problem::parse(descriptor), Problem::parse(descriptor + " layout=channels_last")};
 }
 
-TEST(ManyThreads, ALongLayerHasATaskForEachInEveryPass) {
+TEST(ManyCores, ALongLayerHasATaskForEachInEveryPass) {
   for (const char* layer : {
            "mb1_ic3oc64_ih224kh7sh2ph3",
            "mb2_ic64oc64_ih56kh3ph1",
@@ -83,7 +83,7 @@ TEST(ManyThreads, ALongLayerHasATaskForEachInEveryPass) {
   }
 }
 
-TEST(ManyThreads, ATinyLayerTakesFewOfThem) {
+TEST(ManyCores, ATinyLayerTakesFewOfThem) {
   for (const char* layer : {"mb1_ic32oc32_ih14kh1", "g96mb1_ic96oc96_ih7kh3ph1"}) {
     for (Problem problem : in_both_layouts(layer)) {
       for (const Pass pass : kPasses) {
@@ -94,7 +94,7 @@ TEST(ManyThreads, ATinyLayerTakesFewOfThem) {
   }
 }
 
-TEST(ManyThreads, PhasesAndChunksShareOneStep) {
+TEST(ManyCores, PhasesAndChunksShareOneStep) {
   for (const char* layer : {"mb1_ic32oc32_ih128kh8sh4ph2 layout=channels_last",
                             "mb256_ic1oc1_ih300kh3ph1 padding_mode=reflect"}) {
     Problem problem = Problem::parse(layer);
@@ -104,15 +104,15 @@ TEST(ManyThreads, PhasesAndChunksShareOneStep) {
   }
 }
 
-TEST(ManyThreads, ALargeWeightGradientTakesLittleWorkspace) {
+TEST(ManyCores, ALargeWeightGradientTakesLittleWorkspace) {
   for (const Problem& problem : in_both_layouts("mb2_ic32oc32_id64kd5pd2 pass=grad_weight")) {
     EXPECT_LE(Plan(problem, {.threads = kThreads}).workspace_bytes(), 160 * kMiB);
   }
 }
 
-class ManyThreadsBits : public SolverTest {};
+class ManyCoresBits : public SolverTest {};
 
-TEST_P(ManyThreadsBits, AreThoseOfOne) {
+TEST_P(ManyCoresBits, AreThoseOfOne) {
   for (const char* layer : {
            "mb2_ic200oc136_ih9kh1",
            "mb1_ic72oc100_ih14kh3sh2ph1",
@@ -142,7 +142,7 @@ TEST_P(ManyThreadsBits, AreThoseOfOne) {
   }
 }
 
-FALTUNG_TEST_EVERY_SOLVER(ManyThreadsBits);
+FALTUNG_TEST_EVERY_SOLVER(ManyCoresBits);
 
 }  // namespace
 }  // namespace faltung::test
