@@ -96,8 +96,14 @@ void ExactZeros::restore(const ChannelBlock& block, const Operands& operands,
   }
 
   // A dead channel would keep the search going to the end, though its weights are zero already.
-  // They are looked at once the first boxes have settled most of the others.
-  constexpr Index kFirstBoxes = 4;
+  // Looking at them is slow, so it waits until few are left, or else until it is sure to pay.
+  constexpr Index kEarlyBox = 4;
+  constexpr Index kLateBox = 64;
+  const auto are_few = [](const Suspects& suspects) {
+    Index count = 0;
+    for (const Bits bits : suspects.bits) count += std::popcount(bits);
+    return count <= 2 * std::ssize(suspects.bits);
+  };
   const auto is_not_zero = [&](Index at) {
     return load_element(filter.data, filter.type, at) != 0;
   };
@@ -105,8 +111,10 @@ void ExactZeros::restore(const ChannelBlock& block, const Operands& operands,
   Index box = tour_.count() / 2;
   for (Index i = 0; i < tour_.count() && std::ranges::any_of(all, is_open); ++i) {
     if (interrupted()) return;
-    if (i == kFirstBoxes) {
-      for (Suspects& suspects : all) filter_suspects(work, suspects, is_not_zero);
+    for (Suspects& suspects : all) {
+      if (is_open(suspects) && (i == kLateBox || (i == kEarlyBox && are_few(suspects)))) {
+        filter_suspects(work, suspects, is_not_zero);
+      }
     }
     search_box(work, tour_.box(box), all);
     box = (box + box_step_) % tour_.count();

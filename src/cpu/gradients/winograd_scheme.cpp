@@ -9,6 +9,7 @@ namespace {
 
 constexpr Index kMostTiles = 64;                // in a box: the length of the kernel's chains
 constexpr double kMostBytes = 2.5 * (1 << 20);  // for a block's sums, and again for a box's tiles
+constexpr Index kLeastInputs = 4;               // in a block
 
 Index block_channels(Index total, Index most) {
   return total <= most ? total : round_up(even_size(total, most), kLineFloats);
@@ -73,7 +74,7 @@ std::optional<GradientWinogradScheme::Block> GradientWinogradScheme::halved(Bloc
   // The outputs are the kernel's vectors, of which it wants two; the inputs are only its rows.
   const bool inputs = wide.inputs >= wide.outputs || wide.outputs <= kLineFloats;
   Index& channels = inputs ? wide.inputs : wide.outputs;
-  const Index granule = channels > kLineFloats ? kLineFloats : backend.lanes();
+  const Index granule = channels > kLineFloats ? kLineFloats : kLeastInputs;
   if (channels <= (inputs ? granule : kLineFloats)) return std::nullopt;
   channels = round_up(ceil_div(channels, 2), granule);
   return wide;
