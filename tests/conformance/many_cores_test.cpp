@@ -70,7 +70,7 @@ TEST(ManyCores, ALongLayerHasATaskForEachInEveryPass) {
            "g32mb1_ic256oc256_ih112kh3sh2ph1",
            "g256mb2_ic256oc256_ih56kh5ph2",
            "mb1_ic1oc1_ih2000kh5ph2",
-           "mb4_ic768oc4_ih13kh7ph3_iw33kw7pw3",
+           "mb6_ic768oc4_ih13kh7ph3_iw33kw7pw3",
            "mb1_ic32oc32_id24kd5pd2",
            "mb1_ic128oc128_ih56kh3ph1 padding_mode=reflect",
        }) {
@@ -106,11 +106,28 @@ TEST(ManyCores, PhasesAndChunksShareOneStep) {
 
 TEST(ManyCores, ALargeWeightGradientTakesLittleWorkspace) {
   for (const Problem& problem : in_both_layouts("mb2_ic32oc32_id64kd5pd2 pass=grad_weight")) {
-    EXPECT_LE(Plan(problem, {.threads = kThreads}).workspace_bytes(), 160 * kMiB);
+    EXPECT_LE(Plan(problem, {.threads = kThreads}).workspace_bytes(), 96 * kMiB);
   }
 }
 
-class ManyCoresBits : public SolverTest {};
+class ManyCoresBits : public SolverTest {
+ protected:
+  void check_threads(const Problem& problem) {
+    const Options alone = options_for({.threads = 1});
+    if (candidates(problem, alone).empty()) return;
+    Random random = random_for(problem);
+    Trial trial(problem, draw_values(random, problem, Data::zero_mean));
+    for_each_candidate(problem, alone, "then many", [&](const detail::Candidate& candidate) {
+      const Elements expected = trial.run(plan_for(problem, alone, candidate));
+      for (const int threads : {12, kThreads}) {
+        Options many = options_for({.threads = threads});
+        many.executor = std::make_shared<StepLog>(threads);
+        EXPECT_TRUE(same_bits(problem, trial.run(plan_for(problem, many, candidate)), expected))
+            << threads << " threads";
+      }
+    });
+  }
+};
 
 TEST_P(ManyCoresBits, AreThoseOfOne) {
   for (const char* layer : {
@@ -124,25 +141,37 @@ TEST_P(ManyCoresBits, AreThoseOfOne) {
     for (Problem problem : in_both_layouts(layer)) {
       for (const Pass pass : kPasses) {
         problem.pass = pass;
-        const Options alone = options_for({.threads = 1});
-        if (candidates(problem, alone).empty()) continue;
-        Random random = random_for(problem);
-        Trial trial(problem, draw_values(random, problem, Data::zero_mean));
-        for_each_candidate(problem, alone, "then many", [&](const detail::Candidate& candidate) {
-          const Elements expected = trial.run(plan_for(problem, alone, candidate));
-          for (const int threads : {12, kThreads}) {
-            Options many = options_for({.threads = threads});
-            many.executor = std::make_shared<StepLog>(threads);
-            EXPECT_TRUE(same_bits(problem, trial.run(plan_for(problem, many, candidate)), expected))
-                << threads << " threads";
-          }
-        });
+        check_threads(problem);
       }
     }
   }
 }
 
 FALTUNG_TEST_EVERY_SOLVER(ManyCoresBits);
+
+using ManyCoresOfDirect = IsaTest;
+
+TEST_P(ManyCoresOfDirect, ACopyOfTheInputChangesNoBitOfAnyKind) {
+  Index copies = 0;
+  for (const Problem& layer : in_every_layout(Problem::parse("mb1_ic256oc640_ih7kh1_iw5kw3pw1"))) {
+    for (const Kind& kind : kinds()) {
+      if (kind.pass != Pass::forward) continue;
+      const Problem problem = with_kind(layer, kind);
+      Random random = random_for(problem);
+      Trial trial(problem, draw_values(random, problem, Data::zero_mean));
+      const Plan one(problem, {.algorithm = Algorithm::direct, .isa = GetParam(), .threads = 1});
+      const Plan many(problem, {.algorithm = Algorithm::direct,
+                                .isa = GetParam(),
+                                .executor = std::make_shared<StepLog>(kThreads)});
+      if (many.explain().find("copied first") == std::string::npos) continue;
+      ++copies;
+      EXPECT_TRUE(same_bits(problem, trial.run(many), trial.run(one))) << problem.to_string();
+    }
+  }
+  EXPECT_GT(copies, 0);
+}
+
+FALTUNG_TEST_EVERY_ISA(ManyCoresOfDirect);
 
 }  // namespace
 }  // namespace faltung::test
