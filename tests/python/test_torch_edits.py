@@ -74,6 +74,11 @@ def write_through_a_pointer(model):
     ctypes.c_float.from_address(model[0].weight.data_ptr()).value += 1
 
 
+def step_a_fused_optimiser(model):
+    model[0].weight.grad = torch.ones_like(model[0].weight)
+    torch.optim.AdamW([model[0].weight], fused=True).step()
+
+
 def take_a_vector(model):
     vector_to_parameters(parameters_to_vector(model.parameters()) * 2, model.parameters())
 
@@ -85,6 +90,7 @@ def take_a_vector(model):
         prune_an_input_channel,
         change_the_last_element,
         write_through_a_pointer,
+        step_a_fused_optimiser,
         take_a_vector,
         lambda model: model[0].bias.data[9].add_(1),
         lambda model: model[1].running_var.data[7].mul_(9),

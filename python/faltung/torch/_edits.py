@@ -18,7 +18,7 @@ from faltung import _core
 from faltung.torch import _native
 
 # Up to here, a checksum costs little more than looking at a seal.
-_LARGEST_UNSEALED = 8 << 10
+_LARGEST_UNSEALED = 32 << 10
 
 _is_copy_on_write = torch._C._is_cow_tensor
 
