@@ -108,6 +108,12 @@ def test_out_is_written_in_place(wrap):
     assert memory.tolist() == [[[24, 0, 30, 0, 36, 0, 42, 0]]]
 
 
+needs_dlpack_1 = pytest.mark.skipif(
+    np.lib.NumpyVersion(np.__version__) < "2.1.0",
+    reason="this NumPy exports no versioned DLPack capsule, which the test's array needs",
+)
+
+
 class Copying(Foreign):
     def __dlpack__(self, **keywords):
         return self.values.copy().__dlpack__(**keywords)
@@ -135,13 +141,22 @@ class UnableToLend(Foreign):
         return self.values.__dlpack__(copy=True, **keywords)
 
 
-@pytest.mark.parametrize("wrap", [Copying, CopyingAndOld, CopyingAndSayingSo, UnableToLend])
+@pytest.mark.parametrize(
+    "wrap",
+    [
+        Copying,
+        CopyingAndOld,
+        pytest.param(CopyingAndSayingSo, marks=needs_dlpack_1),
+        pytest.param(UnableToLend, marks=needs_dlpack_1),
+    ],
+)
 def test_a_copy_can_be_read_but_is_no_place_for_the_result(wrap):
     assert faltung.conv(X, wrap(W)).tolist() == Y
     with pytest.raises(ValueError, match=r"^out .* a copy"):
         faltung.conv(X, W, out=wrap(np.zeros((1, 1, 4), np.float32)))
 
 
+@needs_dlpack_1
 def test_out_is_asked_not_to_copy():
     out = CopyingIfAllowed(np.zeros((1, 1, 4), np.float32))
     assert faltung.conv(X, W, out=out).values.tolist() == Y
@@ -160,6 +175,7 @@ class OfVersion(Foreign):
         return capsule
 
 
+@needs_dlpack_1
 @pytest.mark.parametrize("call", [partial(faltung.conv, X), lambda w: faltung.Conv(w)(X)])
 def test_only_a_known_major_version_of_dlpack_is_read(call):
     w = W.copy()

@@ -160,9 +160,9 @@ def test_ctrl_c_interrupts_a_call_and_leaves_the_layer_usable(case):
         try:
             {ENDLESS[case]}
         except KeyboardInterrupt:
-            print(*layer(endless(1, 16, 500, 600)).flat)
+            print(*layer(endless(1, 16, 500, 600)).astype(int).flat)
     """
-    assert output_of(program) == ["4e+06"] * 2
+    assert output_of(program) == ["4000000"] * 2
 
 
 def test_a_signal_handler_that_does_not_raise_runs_during_the_call_and_changes_nothing():
