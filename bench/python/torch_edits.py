@@ -4,7 +4,6 @@ The other side is the same model with the search switched off. They alternate ca
 the difference is small. The exit status is 1 if a bar is missed.
 """
 
-import argparse
 import statistics
 import sys
 import timeit
@@ -17,6 +16,7 @@ from clock import Run
 # isort: on
 
 import torch
+from options import make_parser, parse_with_cases
 from torchvision import models  # type: ignore[import-untyped]
 
 import faltung.torch
@@ -62,18 +62,11 @@ def show(name: str, calls: int) -> bool:
 
 
 def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("cases", nargs="*", help=f"of {', '.join(CASES)}; all by default")
-    parser.add_argument("--threads", type=int, default=2)
-    parser.add_argument("--calls", type=int, default=60)
-    arguments = parser.parse_args()
-    if unknown := set(arguments.cases) - set(CASES):
-        parser.error(f"unknown case {min(unknown)}; use {', '.join(CASES)}")
-    if min(arguments.threads, arguments.calls) < 1:
-        parser.error("--threads and --calls must be at least 1")
+    parser = make_parser(__doc__, rounds=100)
+    arguments = parse_with_cases(parser, CASES)
 
     torch.set_num_threads(arguments.threads)
-    met = [show(name, arguments.calls) for name in arguments.cases or CASES]
+    met = [show(name, arguments.rounds) for name in arguments.cases]
     return 0 if all(met) else 1
 
 

@@ -4,7 +4,6 @@ The sides take turns in one process, and each keeps the median of its best turn.
 1 if a bar is missed.
 """
 
-import argparse
 import copy
 import sys
 import tempfile
@@ -19,6 +18,7 @@ from clock import CORES, Run, measure
 
 import torch
 import torch._inductor.config
+from options import make_parser, parse_with_cases
 from torchvision import models  # type: ignore[import-untyped]
 
 import faltung.torch
@@ -119,22 +119,15 @@ def show(name: str, times: dict[str, float], lost: float) -> bool:
 
 
 def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("cases", nargs="*", help=f"of {', '.join(CASES)}; all by default")
-    parser.add_argument("--threads", type=int, default=2)
-    parser.add_argument("--rounds", type=int, default=3)
+    parser = make_parser(__doc__, rounds=3)
     parser.add_argument("--no-peers", action="store_true", help="only eager, which is quicker")
-    arguments = parser.parse_args()
-    if unknown := set(arguments.cases) - set(CASES):
-        parser.error(f"unknown case {min(unknown)}; use {', '.join(CASES)}")
-    if min(arguments.threads, arguments.rounds) < 1:
-        parser.error("--threads and --rounds must be at least 1")
+    arguments = parse_with_cases(parser, CASES)
 
     torch.set_num_threads(arguments.threads)
     print(f"PyTorch {torch.__version__}, {arguments.threads} threads, channels first and last")
     met = [
         show(name, *measure(prepare(CASES[name], not arguments.no_peers), arguments.rounds))
-        for name in arguments.cases or CASES
+        for name in arguments.cases
     ]
     return 0 if all(met) else 1
 

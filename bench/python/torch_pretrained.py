@@ -15,6 +15,7 @@ from clock import Run, measure
 
 import timm
 import torch
+from options import make_parser
 from PIL import Image
 from timm.data.config import resolve_data_config
 from timm.data.transforms_factory import create_transform
@@ -39,14 +40,10 @@ def prepare(name: str, photograph: Image.Image, arguments: argparse.Namespace) -
 
 @torch.no_grad()
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = make_parser(__doc__, rounds=10)
     parser.add_argument("photograph", nargs="?", help="an image file; by default, a cat")
-    parser.add_argument("--threads", type=int, default=2)
-    parser.add_argument("--rounds", type=int, default=10)
     parser.add_argument("--math", choices=("fast", "strict"), default="fast")
     arguments = parser.parse_args()
-    if min(arguments.threads, arguments.rounds) < 1:
-        parser.error("--threads and --rounds must be at least 1")
     path = arguments.photograph or resources.files("skimage.data") / "chelsea.png"
     try:
         photograph = Image.open(str(path)).convert("RGB")

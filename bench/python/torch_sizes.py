@@ -19,6 +19,7 @@ from clock import CORES
 # isort: on
 
 import torch
+from options import make_parser, parse_with_cases
 from torchvision import models  # type: ignore[import-untyped]
 
 import faltung.torch
@@ -107,20 +108,13 @@ def run(name: str, arguments: argparse.Namespace) -> bool:
 
 
 def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("cases", nargs="*", help=f"of {', '.join(CASES)}; all by default")
-    parser.add_argument("--threads", type=int, default=2)
-    parser.add_argument("--rounds", type=int, default=3)
+    parser = make_parser(__doc__, rounds=3)
     parser.add_argument("--math", choices=("fast", "strict"), default="fast")
-    arguments = parser.parse_args()
-    if unknown := set(arguments.cases) - set(CASES):
-        parser.error(f"unknown case {min(unknown)}; use {', '.join(CASES)}")
-    if min(arguments.threads, arguments.rounds) < 1:
-        parser.error("--threads and --rounds must be at least 1")
+    arguments = parse_with_cases(parser, CASES)
 
     os.sched_setaffinity(0, CORES)  # or the children would inherit this thread's one core
     met = []
-    for name in arguments.cases or CASES:
+    for name in arguments.cases:
         with multiprocessing.get_context("spawn").Pool(1) as child:
             met.append(child.apply(run, (name, arguments)))
     return 0 if all(met) else 1
