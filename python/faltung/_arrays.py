@@ -181,10 +181,10 @@ def _borrow_by_dlpack(array: Any, name: str, writable: bool) -> Array:
 
 
 def _as_numpy(array: Any, name: str) -> np.ndarray[Any, Any]:
+    read(array, name)  # its refusals name their cause
     try:
         return np.from_dlpack(array)
-    except (BufferError, RuntimeError):
-        read(array, name)  # raises the cause, unless that is bfloat16
+    except (BufferError, RuntimeError):  # bfloat16
         return np.asarray(array)
 
 

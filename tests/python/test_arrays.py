@@ -108,15 +108,16 @@ def test_out_is_written_in_place(wrap):
     assert memory.tolist() == [[[24, 0, 30, 0, 36, 0, 42, 0]]]
 
 
-needs_dlpack_1 = pytest.mark.skipif(
-    np.lib.NumpyVersion(np.__version__) < "2.1.0",
-    reason="this NumPy exports no versioned DLPack capsule, which the test's array needs",
-)
+class Versioned(Foreign):
+    """Exports through PyTorch, since an old NumPy knows neither versions nor `copy`."""
 
-
-class Copying(Foreign):
     def __dlpack__(self, **keywords):
-        return self.values.copy().__dlpack__(**keywords)
+        return torch.from_numpy(self.values).__dlpack__(**keywords)
+
+
+class Copying(Versioned):
+    def __dlpack__(self, **keywords):
+        return Versioned(self.values.copy()).__dlpack__(**keywords)
 
 
 class CopyingAndOld(Foreign):
@@ -124,65 +125,65 @@ class CopyingAndOld(Foreign):
         return self.values.copy().__dlpack__()
 
 
-class CopyingAndSayingSo(Foreign):
-    def __dlpack__(self, **keywords):
-        return self.values.__dlpack__(**{**keywords, "copy": True})
-
-
-class CopyingIfAllowed(Foreign):
+class CopyingIfAllowed(Versioned):
     def __dlpack__(self, *, copy=None, **keywords):
-        return self.values.__dlpack__(copy=copy is not False, **keywords)
+        return super().__dlpack__(copy=copy is not False, **keywords)
 
 
-class UnableToLend(Foreign):
+class UnableToLend(Versioned):
     def __dlpack__(self, *, copy=None, **keywords):
         if copy is False:
             raise BufferError("only a copy can be exported")
-        return self.values.__dlpack__(copy=True, **keywords)
+        return super().__dlpack__(copy=True, **keywords)
 
 
-@pytest.mark.parametrize(
-    "wrap",
-    [
-        Copying,
-        CopyingAndOld,
-        pytest.param(CopyingAndSayingSo, marks=needs_dlpack_1),
-        pytest.param(UnableToLend, marks=needs_dlpack_1),
-    ],
-)
+class Header(ctypes.Structure):
+    """The beginning of DLManagedTensorVersioned."""
+
+    _fields_ = (
+        ("version", ctypes.c_uint32 * 2),
+        ("manager_and_deleter", ctypes.c_void_p * 2),
+        ("flags", ctypes.c_uint64),
+    )
+
+
+class WithHeader(Versioned):
+    def __init__(self, values, version=(1, 0), flags=0):
+        self.values, self.version, self.flags = values, version, flags
+
+    def __dlpack__(self, *, max_version=None, **_):
+        capsule = super().__dlpack__(max_version=max_version)
+        if max_version is not None:
+            signature = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)
+            contents = signature(("PyCapsule_GetPointer", ctypes.pythonapi))
+            header = Header.from_address(contents(capsule, b"dltensor_versioned"))
+            header.version, header.flags = self.version, self.flags
+        return capsule
+
+
+def flagged_as_a_copy(values):
+    return WithHeader(values, flags=2)
+
+
+@pytest.mark.parametrize("wrap", [Copying, CopyingAndOld, flagged_as_a_copy, UnableToLend])
 def test_a_copy_can_be_read_but_is_no_place_for_the_result(wrap):
     assert faltung.conv(X, wrap(W)).tolist() == Y
     with pytest.raises(ValueError, match=r"^out .* a copy"):
         faltung.conv(X, W, out=wrap(np.zeros((1, 1, 4), np.float32)))
 
 
-@needs_dlpack_1
 def test_out_is_asked_not_to_copy():
     out = CopyingIfAllowed(np.zeros((1, 1, 4), np.float32))
     assert faltung.conv(X, W, out=out).values.tolist() == Y
 
 
-class OfVersion(Foreign):
-    def __init__(self, values, version):
-        self.values, self.version = values, version
-
-    def __dlpack__(self, **_):
-        capsule = self.values.__dlpack__(max_version=(1, 0))
-        signature = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)
-        contents = signature(("PyCapsule_GetPointer", ctypes.pythonapi))
-        header = contents(capsule, b"dltensor_versioned")
-        (ctypes.c_uint32 * 2).from_address(header)[:] = self.version
-        return capsule
-
-
-@needs_dlpack_1
 @pytest.mark.parametrize("call", [partial(faltung.conv, X), lambda w: faltung.Conv(w)(X)])
 def test_only_a_known_major_version_of_dlpack_is_read(call):
     w = W.copy()
     references = sys.getrefcount(w)
-    assert call(OfVersion(w, (1, 99))).tolist() == Y
+    assert call(WithHeader(w, version=(1, 99))).tolist() == Y
     with pytest.raises(ValueError, match=r"w is exported in DLPack's version 2\.0"):
-        call(OfVersion(w, (2, 0)))
+        call(WithHeader(w, version=(2, 0)))
     assert sys.getrefcount(w) == references
 
 
