@@ -24,6 +24,7 @@ bool Interrupt::requested() {
   const bool stop = poll_();
   requested_.store(stop, std::memory_order_relaxed);
   next_poll_ = os::coarse_time() + kPollInterval;
+  polled_ = true;
   return stop;
 }
 

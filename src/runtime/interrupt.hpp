@@ -25,6 +25,9 @@ class Interrupt {
   // Any thread may ask, and the answer stays true once it is.
   bool requested();
 
+  // True only for the thread that made this object, and only once its run has lasted an interval.
+  bool has_polled_on_this_thread() const { return std::this_thread::get_id() == owner_ && polled_; }
+
   // The one that the calling thread's work obeys, or null.
   static Interrupt* current();
 
@@ -44,6 +47,7 @@ class Interrupt {
   bool (*poll_)() noexcept;
   std::thread::id owner_ = std::this_thread::get_id();
   std::chrono::milliseconds next_poll_;
+  bool polled_ = false;
   std::atomic<bool> requested_ = false;
 };
 

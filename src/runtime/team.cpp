@@ -1,7 +1,9 @@
 #include "runtime/team.hpp"
 
+#include <algorithm>
 #include <atomic>
 #include <memory>
+#include <thread>
 
 #include "faltung/plan.hpp"
 #include "runtime/interrupt.hpp"
@@ -26,6 +28,7 @@ struct alignas(kAlignment) Share {
   std::atomic<Index> tickets;
   std::atomic<Index> end;
   Index begin;
+  std::atomic<bool> running = false;        // on an executor's thread
   std::array<std::byte, kAlignment> gap{};  // x86 fetches cache lines in pairs
 };
 
@@ -60,6 +63,16 @@ struct Job {
       }
     }
   }
+
+  // An executor does not poll while it waits for the last tasks, so in a long run the polling
+  // thread waits here. Lanes that have not begun are not waited for.
+  void poll_while_others_run() const {
+    if (interrupt == nullptr || !interrupt->has_polled_on_this_thread()) return;
+    const auto is_running = [](const Share& share) { return share.running.load(); };
+    while (std::any_of(shares, shares + lanes, is_running) && !interrupt->requested()) {
+      std::this_thread::yield();
+    }
+  }
 };
 
 // Scratch goes with the worker, in whose cache it is. A team that uses only part of an executor has
@@ -67,7 +80,11 @@ struct Job {
 void run_lent_lane(void* context, Index index, int worker) {
   const Job& job = *static_cast<const Job*>(context);
   const auto lane = static_cast<int>(index);
+  std::atomic<bool>& running = job.shares[lane].running;
+  running.store(true, std::memory_order_relaxed);
   job.work(lane, job.spec->whole_executor ? worker : lane);
+  running.store(false, std::memory_order_relaxed);
+  job.poll_while_others_run();
 }
 
 }  // namespace

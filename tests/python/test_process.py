@@ -120,7 +120,7 @@ def test_a_child_can_use_a_layer_that_other_threads_were_in():
     [
         "faltung.conv(x, w)",
         "faltung.conv(x[..., : 3 + count % 190, : 3 + count // 190 % 190], w[:1])",
-        "faltung.ndimage.correlate(x[0, 0], w[0, 0])",
+        "faltung.ndimage.correlate(x[0, 0], x[0, 0, :40, :40])",
     ],
 )
 def test_python_exits_while_a_daemon_thread_is_in_a_call(call):
@@ -145,6 +145,7 @@ ENDLESS = {
     "layer": "layer(endless(1, 16, 10**7, 10**4))",
     "long sums": "faltung.conv(endless(1, 10**5, 10**6), endless(1, 10**5, 999), threads=1)",
     "weight gradient": "faltung.conv_grad_weight(*[endless(10**11, 16, 64)] * 2, (16, 16, 1))",
+    "tensors": "faltung.conv_grad_bias(torch.ones(1).expand(10**11, 16, 64))",
     "reference": "faltung.conv_grad_bias(endless(10**11, 2, 64), algorithm='reference')",
     "filter": "faltung.ndimage.correlate(endless(10**7), endless(3 * 10**6))",
 }
@@ -154,6 +155,7 @@ ENDLESS = {
 def test_ctrl_c_interrupts_a_call_and_leaves_the_layer_usable(case):
     program = f"""
         def endless(*shape): return np.broadcast_to(np.float32(1), shape)
+        {"import torch" if case == "tensors" else ""}
         layer = faltung.Conv(endless(1, 16, 500, 500), stride=100, math="strict")
         threading.Timer(0.3, os.kill, [os.getpid(), signal.SIGINT]).start()
         signal.signal(signal.SIGINT, signal.default_int_handler)

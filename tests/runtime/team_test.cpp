@@ -136,17 +136,37 @@ TEST(Team, SetsTheFloatModeOnEveryThreadAndRestoresIt) {
   }
 }
 
-TEST(Team, AnInterruptReachesAWorkersTaskWhileTheCallerWaits) {
-  Interrupt interrupt([]() noexcept { return true; });
-  const Interrupt::Scope scope(&interrupt);
-  std::atomic<bool> begun = false;
-  std::atomic<bool> missed = false;
-  const auto task = [&](Index i, std::byte*) {
-    if (i == 1) begun = true;
-    if (!eventually([&] { return (i == 0 && begun) || interrupted(); })) missed = true;
-  };
-  EXPECT_THROW(for_each({.threads = 2}, 2, task), Interrupted);
-  EXPECT_FALSE(missed);
+// Runs task 0 on the calling thread, as OpenMP does, and task 1 on another.
+class TwoThreads final : public Executor {
+ public:
+  int workers() const override { return 2; }
+  void parallel_for(Index /*count*/, Task task, void* context) override {
+    const std::jthread other(task, context, 1, 1);
+    task(context, 0, 0);
+  }
+};
+
+TEST(Team, AnInterruptReachesAWorkersTaskAfterTheCallersHasEnded) {
+  static std::atomic<bool> callers_ended;
+  TwoThreads two_threads;
+  for (Executor* executor : std::array<Executor*, 2>{nullptr, &two_threads}) {
+    callers_ended = false;
+    Interrupt interrupt([]() noexcept { return callers_ended.load(); });
+    const Interrupt::Scope scope(&interrupt);
+    std::atomic<bool> workers_begun = false;
+    const auto task = [&](Index i, std::byte*) {
+      if (i == 1) {
+        workers_begun = true;
+        EXPECT_TRUE(eventually([] { return interrupted(); }));
+        return;
+      }
+      EXPECT_TRUE(eventually([&] {
+        return !interrupted() && workers_begun && interrupt.has_polled_on_this_thread();
+      }));
+      callers_ended = true;
+    };
+    EXPECT_THROW(for_each({.threads = 2, .executor = executor}, 2, task), Interrupted);
+  }
 }
 
 TEST(Pool, ServesNestedAndConcurrentCallers) {
@@ -268,7 +288,7 @@ TEST_F(ForkedPool, AForkWaitsForTheLocksOfOtherThreads) {
 }
 
 TEST_F(ForkedPool, AChildMakesALazyValueThatAnotherThreadWasMaking) {
-  static Lazy<int> lazy;
+  Lazy<int> lazy;
   std::atomic<bool> begun = false;
   std::atomic<bool> forked = false;
   std::thread other([&] {
@@ -278,10 +298,11 @@ TEST_F(ForkedPool, AChildMakesALazyValueThatAnotherThreadWasMaking) {
     });
   });
   EXPECT_TRUE(eventually([&] { return begun.load(); }));
-  EXPECT_TRUE(true_in_forked_child([] { return lazy.get([] { return 2; }) == 2; }));
+  EXPECT_TRUE(true_in_forked_child([&] { return lazy.get([] { return 2; }) == 2; }));
   forked = true;
   other.join();
-  EXPECT_EQ(lazy.get([] { return 3; }), 1);
+  const std::unique_ptr<int> value(&lazy.get([] { return 3; }));
+  EXPECT_EQ(*value, 1);
 }
 
 }  // namespace
