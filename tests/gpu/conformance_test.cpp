@@ -1,12 +1,14 @@
 // Every candidate of every GPU solver against the reference.
 #include <cmath>
 #include <cstdlib>
+#include <functional>
 #include <set>
 
 #include "cases/hard_cases.hpp"
 #include "core/message.hpp"
 #include "core/names.hpp"
 #include "gpu/gpu_test.hpp"
+#include "gpu/runtime/mirror.hpp"
 #include "support/crash_note.hpp"
 #include "support/judge.hpp"
 #include "support/random_problem.hpp"
@@ -27,7 +29,7 @@ Kind all_in(Pass pass, DType type) {
 }
 
 bool has_short_factors(const Problem& problem) {
-  return problem.compute || size_of(problem.x.type) == 2 || size_of(problem.y.type) == 2;
+  return problem.compute || size_of(problem.x.type) <= 2 || size_of(problem.y.type) == 2;
 }
 
 bool is_product(const detail::Solver& solver, const detail::Candidate& candidate) {
@@ -37,7 +39,7 @@ bool is_product(const detail::Solver& solver, const detail::Candidate& candidate
 
 class Conformance : public GpuTest {
  protected:
-  // The emulated chips differ in little but their products of 16-bit factors. Where a long test
+  // The emulated chips differ in little but their products of short factors. Where a long test
   // gives them all the same problems, the rest is left to the first.
   void skip_repeats() {
     only_short_products_ = GetParam().emulated && GetParam().name != gpus().front().name;
@@ -104,6 +106,23 @@ class Conformance : public GpuTest {
     return Trial(problem, values).run(Plan(problem, options));
   }
 
+  // Calls judge(result) for each candidate that is a product.
+  static void for_each_product(const Problem& problem, const Values& values,
+                               const std::function<void(const Elements&)>& judge) {
+    const Options options{.algorithm = Algorithm::direct, .device = GetParam().device};
+    Trial trial(problem, values);
+    int products = 0;
+    for (const detail::Bid& bid : detail::survey(problem, options)) {
+      for (const detail::Candidate& candidate : bid.offer.candidates) {
+        if (!is_product(*bid.solver, candidate)) continue;
+        SCOPED_TRACE(problem.to_string() + " by " + detail::label(*bid.solver, candidate));
+        judge(trial.run(detail::make_plan(problem, options, *bid.solver, candidate)));
+        ++products;
+      }
+    }
+    EXPECT_GT(products, 0);
+  }
+
   std::set<std::string_view> solvers_;
   double most_cycles_ = kMostEmulatedCycles;
   bool only_short_products_ = false;
@@ -146,6 +165,44 @@ TEST_P(Conformance, AlignedLayers) {
       for (const DType type : {f16, f64})
         check(with_kind(Problem::parse(layer), all_in(pass, type)));
     }
+  }
+}
+
+// Whole and partial chunks, borders that hold the zero point or a constant, and both epilogues.
+TEST_P(Conformance, AlignedIntegerLayers) {
+  for (const char* layer :
+       {"mb2_ic48oc136_ih9kh3ph1 dtype=u8,s8,u8 x_zero_point=131 y_zero_point=9 y_scale=300 "
+        "activation=relu",
+        "g2mb1_ic32oc48_ih7kh3sh2ph1 dtype=s8,u8,s8 x_zero_point=-7 y_scale=200",
+        "mb1_ic272oc32_iw50kw1 dtype=s8,s8,s8 y_scale=100",
+        "mb1_ic16oc9_ih6kh3ph2 dtype=u8,u8,s32 x_zero_point=200 padding_mode=constant "
+        "pad_value=17"}) {
+    Problem problem = Problem::parse(layer);
+    for (const Layout layout : kPlainLayouts) {
+      problem.layout = layout;
+      check(problem);
+    }
+  }
+  check(
+      Problem::parse("mb2_ic5oc16_ih9kh3ph1 layout=channels_last x_strides=1296,144,16,1 "
+                     "dtype=u8,u8,s32 x_zero_point=3"));
+}
+
+// The packed bias holds x's zero point, so one packing cannot serve two.
+TEST_P(Conformance, IntegerWeightsServePlansOfAnyZeroPoint) {
+  const std::vector<std::uint8_t> x{10, 20};
+  const std::vector<std::int8_t> w{3, -5};
+  detail::gpu::Mirror inputs(GetParam().device);
+  const Weights weights(inputs.input(w), inputs.extras({}));
+  Problem problem = Problem::parse("mb1_ic2oc1_iw1kw1 dtype=u8,s8,s32");
+  for (const int zero_point : {0, 7}) {
+    problem.quantization.x_zero_point = zero_point;
+    std::vector<std::int32_t> y(1);
+    detail::gpu::Mirror mirror(GetParam().device);
+    Plan(problem, {.algorithm = Algorithm::direct, .device = GetParam().device})
+        .run(mirror.input(x), weights, mirror.output(y));
+    mirror.fetch();
+    EXPECT_EQ(y[0], -70 + 2 * zero_point);
   }
 }
 
@@ -199,6 +256,65 @@ TEST_P(Conformance, LongSumsKeepTheirAccuracy) {
     check(problem, Data::constant);
     // On constant data the reference's own sums are not good to 1e-13.
     check(with_kind(problem, all_in(problem.pass, f64)), Data::zero_mean);
+  }
+}
+
+// Equal terms lose the most to a matrix unit's truncation. The layers are the longest sum that is
+// not settled, in f16 and in f32, and longer ones of each pass.
+TEST_P(Conformance, LongProductsKeepTheirAccuracy) {
+  for (const char* layer : {"mb1_ic12288oc1_iw1kw1 compute=f16", "mb1_ic6144oc1_iw1kw1",
+                            "mb1_ic16000oc1_iw1kw1 compute=bf16", "mb1_ic8000oc1_iw1kw1",
+                            "mb1_ic1oc1_iw20000kw1 pass=grad_weight compute=f16"}) {
+    Problem problem = Problem::parse(layer);
+    problem.x.type = problem.compute.value_or(f32);
+    problem.layout = Layout::channels_last;
+    const Index terms = multiply_adds(problem);
+    const Values values{.input = Elements(terms, 0.7), .weights = Elements(terms, 1.3)};
+    const double expected = reference_result(problem, values).at(0);
+    for_each_product(problem, values, [&](const Elements& result) {
+      EXPECT_NEAR(result.at(0), expected, 1e-5 * expected);
+    });
+  }
+}
+
+// Among the factors are those that two parts of 11 bits cannot hold, and pairs that both need two.
+TEST_P(Conformance, WholeNumbersStayWhole) {
+  constexpr std::array<std::array<double, 2>, 6> kFactors{
+      {{16'777'213, 1}, {5'592'403, -3}, {4'194'301, 1}, {4095, 4095}, {2049, 2049}, {65'535, 63}}};
+  for (const Pass pass : kPasses) {
+    const Problem problem = with_kind(Problem::parse("mb1_ic2oc2_iw2kw1"), all_in(pass, f32));
+    for (const auto& [first, second] : kFactors) {
+      for (const bool swapped : {false, true}) {
+        Values values{.input = {first, 0, 0, -1}, .weights = {second, 1, 0, 1}};
+        if (swapped) std::swap(values.input, values.weights);
+        const Elements expected = reference_result(problem, values);
+        for_each_product(problem, values, [&](const Elements& y) { EXPECT_EQ(y, expected); });
+      }
+    }
+  }
+}
+
+// Neighbouring pixels differ by many orders of magnitude, down to where a low part would underflow.
+TEST_P(Conformance, AnErrorFollowsItsOwnWindow) {
+  constexpr std::array kScales{1.0, 0x1p-124, 0.0, 1e3, 1e30, 0x1p-60, HUGE_VAL};
+  constexpr Index kChannels = 40;
+  for (const Index pixels : {4, 7}) {
+    Problem problem = Problem::conv({1, kChannels, pixels}, {3, kChannels, 1});
+    Random random = random_for(problem);
+    Values values;
+    for (Index i = 0; i < kChannels * pixels; ++i) {
+      values.input.push_back(random.uniform(1, 2) * kScales.at(i % pixels));
+    }
+    for (Index i = 0; i < 3 * kChannels; ++i) {
+      values.weights.push_back(i < kChannels ? 512 : random.uniform(1, 1000));
+    }
+    const Elements expected = reference_result(problem, values);
+    for_each_product(problem, values, [&](const Elements& result) {
+      for (std::size_t i = 0; i < expected.size(); ++i) {
+        EXPECT_TRUE(result[i] == expected[i] || std::abs(result[i] / expected[i] - 1) < 1e-5)
+            << result[i] << " in place of " << expected[i];
+      }
+    });
   }
 }
 

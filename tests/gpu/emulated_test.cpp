@@ -4,6 +4,7 @@
 
 #include "faltung/faltung.hpp"
 #include "gpu/emulator/emulator.hpp"
+#include "gpu/emulator/matrix_unit.hpp"
 #include "gpu/gpu_test.hpp"
 #include "gpu/kernels/arithmetic.hpp"
 #include "gpu/runtime/mirror.hpp"
@@ -244,8 +245,8 @@ bool reads_another_wave(Words4* shared, int thread) {
 template <int kPending>
 bool reads_own_copy(Words4* shared, int thread) {
   static const Words4 source{{1, 2, 3, 4}};
-  copy_async(reinterpret_cast<std::byte*>(shared + thread),
-             reinterpret_cast<const std::byte*>(&source), 8);
+  finish_copy(copy_async(reinterpret_cast<std::byte*>(shared + thread),
+                         reinterpret_cast<const std::byte*>(&source), 8));
   commit_copies();
   wait_copies<kPending>();
   const bool landed = shared[thread][1] == 2 && shared[thread][2] == 0;
@@ -260,6 +261,21 @@ bool some_skip_the_barrier(Words4* /*shared*/, int thread) {
 
 bool half_a_wave_shuffles(Words4* /*shared*/, int thread) {
   return thread >= 32 || shuffle_xor(thread, 1) == (thread ^ 1);
+}
+
+TEST(TheEmulator, TruncatesAsATensorCoreDoes) {
+  const auto sum = [](float start, float term) {
+    MatrixProduct<float, 16, 8> product{};
+    std::ranges::fill(product.a[0], term);
+    for (auto& row : product.b) row[0] = 1;
+    product.d[0][0] = start;
+    product.multiply();
+    return product.d[0][0];
+  };
+  EXPECT_EQ(sum(1, 0x1p-24F), 1 + 0x1p-20F);  // one bit beyond an f32's is kept
+  EXPECT_EQ(sum(1, 0x1.fp-25F), 1);
+  EXPECT_EQ(sum(-1, -0x1.fp-24F), -1 - 0x1p-20F);
+  EXPECT_EQ(sum(0, 0x1.fp-25F), 0x1.fp-21F);
 }
 
 TEST(TheEmulator, ExposesFaultyKernels) {

@@ -114,6 +114,12 @@ FALTUNG_DEVICE BitsFor<Sum> encode(Sum value, DType type) {
   return __builtin_bit_cast(BitsFor<Sum>, value);
 }
 
+// Adds 16 signed bytes to `sum`.
+FALTUNG_DEVICE Whole add_bytes(Whole sum, const Words4& bytes) {
+  FALTUNG_UNROLL for (int w = 0; w < 4; ++w) sum = dot_bytes(bytes[w], 0x01010101, sum);
+  return sum;
+}
+
 // Every one of `lanes` neighbouring threads gets their sum. The whole wave must call.
 FALTUNG_DEVICE double sum_over_lanes(double value, int lanes) {
   FALTUNG_ROLLED for (int apart = lanes / 2; apart > 0; apart /= 2) {

@@ -50,6 +50,7 @@ class Rearrange {
     value = sum_over_lanes(value, lanes);
     if (!exists || lane != 0) return;
     if (spec.zero_point.data != nullptr) value -= load(spec.zero_point, zero_point);
+    value -= spec.shift;
     value = decode<double>(encode(value, spec.rounding), spec.rounding);
     const std::uint64_t bits =
         is_whole(spec.to.type) ? static_cast<std::int64_t>(value) : encode(value, spec.to.type);

@@ -52,17 +52,28 @@ FALTUNG_DEVICE void activate(const Finish& finish, Vec<Real, kCount>& values) {
   }
 }
 
+FALTUNG_DEVICE float multiplier_of(const Finish& finish, float weight_scale) {
+  return finish.quantization.x_scale * weight_scale / finish.quantization.y_scale;
+}
+
+// Conversions are slow, so an addition rounds instead: it leaves the whole number in the low bits.
+// The bounds are whole, so clamping may come first.
+FALTUNG_DEVICE Whole requantized(const Finish& finish, Whole sum, float multiplier) {
+  constexpr float kRounder = 0x1.8p23F;
+  const float steps = static_cast<float>(static_cast<std::int32_t>(sum)) * multiplier;
+  const float rounded = clamp_keeping_nan(steps, finish.low.f32, finish.high.f32) + kRounder;
+  return __builtin_bit_cast(Whole, rounded) - __builtin_bit_cast(Whole, kRounder) +
+         static_cast<Whole>(finish.quantization.y_zero_point);
+}
+
 template <int kCount>
 FALTUNG_DEVICE void requantize(const Finish& finish, const ChannelRun& run,
                                Vec<Whole, kCount>& sums) {
-  const Quantization& q = finish.quantization;
   Vec<float, kCount> scales{};
   if (finish.scale != nullptr) scales = load_per_channel<float, kCount>(finish.scale, run);
   FALTUNG_UNROLL for (int i = 0; i < kCount; ++i) {
-    const float multiplier = q.x_scale * (finish.scale != nullptr ? scales[i] : 1) / q.y_scale;
-    const float steps = static_cast<float>(static_cast<std::int32_t>(sums[i])) * multiplier;
-    const float rounded = clamped(std::rint(steps), finish.low.f32, finish.high.f32);
-    sums[i] = static_cast<Whole>(static_cast<std::int32_t>(rounded) + q.y_zero_point);
+    const float scale = finish.scale != nullptr ? scales[i] : 1;
+    sums[i] = requantized(finish, sums[i], multiplier_of(finish, scale));
   }
 }
 

@@ -1,5 +1,6 @@
 // What the main loop multiplies. A loader's prepare(step) fills small tables in shared memory, and
-// after a barrier its load(step, a, b) fills the tiles. The tables of two steps exist at a time.
+// after a barrier its load(step, tiles, wanted) returns the copies that fill the tiles. The tables
+// of two steps exist at a time.
 #pragma once
 
 #include "gpu/kernels/patches.hpp"
@@ -11,7 +12,89 @@ struct Share {
   Index m;
   int n;
   int group;
+  Index split;
   Index first_step;
+};
+
+// A thread's asynchronous copies of one step. They are started in parts, between which an engine
+// multiplies.
+template <class SourceA, class SourceB>
+class StepCopies {
+ public:
+  FALTUNG_DEVICE StepCopies(const SourceA& a, const SourceB& b) : a_(a), b_(b) {}
+
+  FALTUNG_DEVICE void start(int part, int parts) {
+    start(a_, a_copies_, part, parts);
+    start(b_, b_copies_, part, parts);
+  }
+
+  FALTUNG_DEVICE void finish() const {
+    FALTUNG_UNROLL for (const Copy& copy : a_copies_) finish_copy(copy);
+    FALTUNG_UNROLL for (const Copy& copy : b_copies_) finish_copy(copy);
+  }
+
+ private:
+  // The tables are read first, since no load may pass a copy.
+  template <class Source, int kCount>
+  static FALTUNG_DEVICE void start(const Source& source, Copy (&copies)[kCount], int part,
+                                   int parts) {
+    if (!source.copies()) return;
+    Transfer transfers[kCount];
+    FALTUNG_UNROLL for (int i = 0; i < kCount; ++i) {
+      if (i * parts / kCount == part) transfers[i] = source.transfer(i);
+    }
+    FALTUNG_UNROLL for (int i = 0; i < kCount; ++i) {
+      if (i * parts / kCount == part) copies[i] = source.start(transfers[i]);
+    }
+  }
+
+  SourceA a_;
+  SourceB b_;
+  Copy a_copies_[SourceA::kEach] = {};
+  Copy b_copies_[SourceB::kEach] = {};
+};
+
+// Copies a step of the packed weights. Rows beyond the last are zeros.
+template <class Shape>
+class WeightLoader {
+ public:
+  using Target = typename Shape::TileB;
+  static constexpr int kRowsAtOnce = Shape::kMostThreads / Target::kChunks;
+  static constexpr int kEach = Shape::kN / kRowsAtOnce;
+
+  FALTUNG_DEVICE WeightLoader(const GemmSpec& spec, const Share& share, int step,
+                              const Target& tile, bool wanted)
+      : wanted_(wanted) {
+    const int thread = unhoisted(thread_index());
+    const int chunk = thread & (Target::kChunks - 1);
+    const int row = thread >> 3;
+    steps_ = unhoisted(static_cast<int>(spec.steps));
+    rows_left_ = spec.n - share.n - row;
+    const int first_step = static_cast<int>(share.first_step) + step;
+    from_ = spec.weights + chunk * kChunkBytes +
+            (Index{share.group * spec.n + share.n + row} * steps_ + first_step) * kStepBytes;
+    to_ = tile.at(row, chunk);
+  }
+
+  FALTUNG_DEVICE bool copies() const { return wanted_; }
+
+  FALTUNG_DEVICE Transfer transfer(int i) const {
+    const int rows_down = i * kRowsAtOnce;
+    return {.to = to_ + Target::down(rows_down),
+            .from = from_ + Index{steps_} * (rows_down * kStepBytes),
+            .bytes = rows_down < rows_left_ ? kChunkBytes : 0};
+  }
+
+  FALTUNG_DEVICE Copy start(const Transfer& transfer) const {
+    return copy_async(transfer.to, transfer.from, transfer.bytes);
+  }
+
+ private:
+  bool wanted_;
+  int steps_;
+  int rows_left_;
+  const std::byte* from_;
+  std::byte* to_;
 };
 
 // Forward and input gradient: the block's pixels stay, and the taps and channels go by.
@@ -19,7 +102,6 @@ template <class Shape>
 class TapLoader {
  public:
   using TileA = typename Shape::TileA;
-  using TileB = typename Shape::TileB;
 
   struct Tables {
     RowTable<Shape::kM> rows;
@@ -39,19 +121,11 @@ class TapLoader {
     tables_.chunks[step & 1][thread] = reach_of_chunk<Shape>(spec_.a, share_.group, chunk);
   }
 
-  FALTUNG_DEVICE void load(int step, const TileA& a, const TileB& b) const {
-    constexpr int kRowsAtOnce = Shape::kMostThreads / TileB::kChunks;
-    const int chunk = thread_index() & (TileB::kChunks - 1);
-    const int first_row = thread_index() >> 3;
-    const Index pitch = spec_.steps * kStepBytes;
-    const std::byte* const weights = spec_.weights + Index{share_.group} * spec_.n * pitch +
-                                     (share_.first_step + step) * kStepBytes + chunk * kChunkBytes;
-    FALTUNG_UNROLL for (int row = 0; row < Shape::kN; row += kRowsAtOnce) {
-      // Rows beyond the last repeat it; their sums are never stored.
-      const int n = lesser(share_.n + first_row + row, spec_.n - 1);
-      copy_async(b.at(first_row, chunk) + TileB::down(row), weights + n * pitch, kChunkBytes);
-    }
-    PatchLoader<Shape, TileA>::load(spec_.a, tables_.rows, tables_.chunks[step & 1], a);
+  FALTUNG_DEVICE auto load(int step, const StepTiles<Shape>& tiles, bool wanted) const {
+    using Patch = PatchLoader<Shape, TileA>;
+    return StepCopies<Patch, WeightLoader<Shape>>(
+        {spec_.a, tables_.rows, tables_.chunks[step & 1], tiles.a, wanted},
+        {spec_, share_, step, tiles.b, wanted});
   }
 
  private:
@@ -97,9 +171,10 @@ class PixelLoader {
     }
   }
 
-  FALTUNG_DEVICE void load(int step, const TileA& a, const TileB& b) const {
-    PatchLoader<Shape, TileA>::load(spec_.a, tables_.a_rows[step & 1], tables_.a_chunks, a);
-    PatchLoader<Shape, TileB>::load(spec_.b, tables_.b_rows[step & 1], tables_.b_chunks, b);
+  FALTUNG_DEVICE auto load(int step, const StepTiles<Shape>& tiles, bool wanted) const {
+    return StepCopies<PatchLoader<Shape, TileA>, PatchLoader<Shape, TileB>>(
+        {spec_.a, tables_.a_rows[step & 1], tables_.a_chunks, tiles.a, wanted},
+        {spec_.b, tables_.b_rows[step & 1], tables_.b_chunks, tiles.b, wanted});
   }
 
  private:

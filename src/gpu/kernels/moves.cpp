@@ -16,7 +16,9 @@ const void* FALTUNG_VENDOR::find_move(Kernel kernel) {
     case Kernel::convert: return entry<Convert>();
     case Kernel::rearrange: return entry<Rearrange>();
     case Kernel::bias_gradient: return entry<BiasGradient>();
-    case Kernel::finish_splits: return entry<FinishSplits>();
+    case Kernel::finish_splits_f32: return entry<FinishSplits<float>>();
+    case Kernel::finish_splits_s32: return entry<FinishSplits<Whole>>();
+    case Kernel::fold_zero_points: return entry<FoldZeroPoints>();
     default: return nullptr;
   }
 }

@@ -35,7 +35,7 @@ class RowTable {
   FALTUNG_DEVICE Reach operator[](int row) const {
     const Vec<int, 4> low = low_[row];
     const Index offset = Index{high_[row]} << 32 | static_cast<std::uint32_t>(low[3]);
-    return {{low[0], low[1], low[2]}, low[0] == nowhere().at[0] ? 0 : kRun, offset, 0};
+    return {{low[0], low[1], low[2]}, low[0] == nowhere().at[0] ? 0 : kChunkBytes, offset, 0};
   }
 
  private:
@@ -43,23 +43,53 @@ class RowTable {
   int high_[kRows];
 };
 
+// Where a chunk goes and comes from. Bytes that are not copied are zeros.
+struct Transfer {
+  std::byte* to;
+  const std::byte* from;
+  int bytes;
+  int filled_bytes = 0;  // of a chunk in the border, if that is not zero
+};
+
 // Fills a tile, given a Reach for each of its rows and for each of its chunks. Beyond the matrix it
-// holds zeros.
+// holds zeros. On Path::copy the caller starts the kEach copies; any other path is taken at once.
 template <class Shape, class Target>
 class PatchLoader {
  public:
   using Rows = RowTable<Target::kRows>;
+  static constexpr int kEach = Target::kRows * Target::kChunks / Shape::kMostThreads;
 
-  static FALTUNG_DEVICE void load(const Patches& patches, const Rows& rows, const Reach* chunks,
-                                  const Target& tile) {
-    // Integers are always widened.
-    if (Shape::kElement == DType::s32 || patches.path == Path::general) {
-      convert(patches, rows, chunks, tile);
-    } else if (patches.path == Path::copy) {
-      copy(patches, rows, chunks, tile);
-    } else {
-      gather(patches, rows, chunks, tile);
-    }
+  FALTUNG_DEVICE PatchLoader(const Patches& patches, const Rows& rows, const Reach* chunks,
+                             const Target& tile, bool wanted)
+      : patches_(patches),
+        rows_(rows),
+        chunks_(chunks),
+        tile_(tile),
+        copies_(wanted && patches.path == Path::copy) {
+    if (wanted && patches.path == Path::general) convert();
+    if (wanted && patches.path == Path::strided) gather();
+  }
+
+  FALTUNG_DEVICE bool copies() const { return copies_; }
+
+  FALTUNG_DEVICE Transfer transfer(int i) const {
+    const Place first = along_row(thread_index(), 0);
+    const int rows_down = i * (kWorkers / kChunks);
+    const Reach column = chunks_[first.chunk];
+    const Reach row = rows_[first.row + rows_down];
+    const bool inside = is_inside(patches_.windows, row + column);
+    const auto* const data = reinterpret_cast<const Stored*>(patches_.tensor.data) + column.offset;
+    const int bytes = column.count * Shape::kElementBytes;
+    return {.to = tile_.at(first.row, first.chunk) + Target::down(rows_down),
+            .from = reinterpret_cast<const std::byte*>(data + row.offset),
+            .bytes = inside ? bytes : 0,
+            .filled_bytes = Shape::kIsInteger && !inside ? bytes : 0};
+  }
+
+  FALTUNG_DEVICE Copy start(const Transfer& transfer) const {
+    if (transfer.filled_bytes == 0) return copy_async(transfer.to, transfer.from, transfer.bytes);
+    *reinterpret_cast<Chunk*>(transfer.to) = filled(transfer.filled_bytes);
+    return {};
   }
 
  private:
@@ -69,7 +99,6 @@ class PatchLoader {
   static constexpr unsigned kRows = Target::kRows;
   static constexpr unsigned kChunks = Target::kChunks;
   static constexpr unsigned kWorkers = Shape::kMostThreads;
-  static constexpr int kEach = kRows * kChunks / kWorkers;
 
   struct Place {
     int row;
@@ -77,75 +106,91 @@ class PatchLoader {
   };
 
   // A thread's i-th chunk, with neighbouring threads in one row or else in one column.
-  static FALTUNG_DEVICE Place along_row(unsigned i) {
-    const auto thread = static_cast<unsigned>(thread_index());
+  static FALTUNG_DEVICE Place along_row(unsigned thread, unsigned i) {
     return {static_cast<int>(thread / kChunks + i * (kWorkers / kChunks)),
             static_cast<int>(thread % kChunks)};
   }
-  static FALTUNG_DEVICE Place down_column(unsigned i) {
-    const auto thread = static_cast<unsigned>(thread_index());
+  static FALTUNG_DEVICE Place down_column(unsigned thread, unsigned i) {
     return {static_cast<int>(thread % kRows),
             static_cast<int>(thread / kRows + i * (kWorkers / kRows))};
   }
 
-  static FALTUNG_DEVICE void copy(const Patches& patches, const Rows& rows, const Reach* chunks,
-                                  const Target& tile) {
-    const Place first = along_row(0);
-    const Reach column = chunks[first.chunk];
-    const auto* const data = reinterpret_cast<const Stored*>(patches.tensor.data) + column.offset;
-    // The tables are read first, since no load may pass a copy.
-    const Stored* sources[kEach];
-    bool inside[kEach];
-    FALTUNG_UNROLL for (int i = 0; i < kEach; ++i) {
-      const Reach row = rows[along_row(i).row];
-      sources[i] = data + row.offset;
-      inside[i] = is_inside(patches.windows, row + column);
-    }
-    std::byte* const target = tile.at(first.row, first.chunk);
-    FALTUNG_UNROLL for (int i = 0; i < kEach; ++i) {
-      copy_async(target + Target::down(i * (kWorkers / kChunks)),
-                 reinterpret_cast<const std::byte*>(sources[i]),
-                 inside[i] ? column.count * Shape::kElementBytes : 0);
-    }
-  }
-
-  static FALTUNG_DEVICE void gather(const Patches& patches, const Rows& rows, const Reach* chunks,
-                                    const Target& tile) {
-    const Reach row = rows[down_column(0).row];
-    Stored elements[kEach][kWidth];
-    FALTUNG_UNROLL for (int i = 0; i < kEach; ++i) {
-      const Reach read = row + chunks[down_column(i).chunk];
-      const int count = is_inside(patches.windows, read) ? read.count : 0;
-      const Stored* from = reinterpret_cast<const Stored*>(patches.tensor.data) + read.offset;
-      FALTUNG_UNROLL for (int e = 0; e < kWidth; ++e, from += patches.tensor.channel) {
-        elements[i][e] = e < count ? *from : Stored{0};
+  // What a filled border holds in the first `count` elements of a chunk.
+  FALTUNG_DEVICE Chunk filled(int count) const {
+    Chunk chunk{};
+    if constexpr (Shape::kIsInteger) {
+      const auto four = static_cast<std::uint32_t>(patches_.factors.fill) * 0x01010101;
+      FALTUNG_UNROLL for (int w = 0; w < 4; ++w) {
+        const int absent = clamped(4 * w + 4 - count, 0, 4);
+        chunk.words[w] = static_cast<std::uint32_t>(std::uint64_t{four} >> (8 * absent));
       }
     }
-    FALTUNG_UNROLL for (int i = 0; i < kEach; ++i) {
-      Chunk chunk{};
-      FALTUNG_UNROLL for (int e = 0; e < kWidth; ++e) chunk.put(e, elements[i][e]);
-      const Place place = down_column(i);
-      *reinterpret_cast<Chunk*>(tile.at(place.row, place.chunk)) = chunk;
+    return chunk;
+  }
+
+  FALTUNG_DEVICE void gather() const {
+    constexpr int kMostInFlight = 64;  // each load takes a register
+    constexpr int kAtOnce = kEach * kWidth < kMostInFlight ? kEach : kMostInFlight / kWidth;
+    const int thread = unhoisted(thread_index());
+    const Index channel = unhoisted(patches_.tensor.channel);
+    const Reach row = rows_[down_column(thread, 0).row];
+    FALTUNG_ROLLED for (int first = 0; first < kEach; first += kAtOnce) {
+      Stored elements[kAtOnce][kWidth];
+      int fills[kAtOnce];
+      FALTUNG_UNROLL for (int i = 0; i < kAtOnce; ++i) {
+        const Reach read = row + chunks_[down_column(thread, first + i).chunk];
+        const int count = is_inside(patches_.windows, read) ? read.count : 0;
+        fills[i] = read.count - count;
+        const Stored* from = reinterpret_cast<const Stored*>(patches_.tensor.data) + read.offset;
+        FALTUNG_UNROLL for (int e = 0; e < kWidth; ++e, from += channel) {
+          elements[i][e] = e < count ? *from : Stored{0};
+        }
+      }
+      FALTUNG_UNROLL for (int i = 0; i < kAtOnce; ++i) {
+        Chunk chunk = filled(fills[i]);
+        FALTUNG_UNROLL for (int e = 0; e < kWidth; ++e) chunk.put(e, elements[i][e]);
+        const Place place = down_column(thread, first + i);
+        *reinterpret_cast<Chunk*>(tile_.at(place.row, place.chunk)) = chunk;
+      }
     }
   }
 
-  static FALTUNG_DEVICE void convert(const Patches& patches, const Rows& rows, const Reach* chunks,
-                                     const Target& tile) {
-    using Sum = typename Shape::Sum;
+  FALTUNG_DEVICE void convert() const {
+    const int thread = unhoisted(thread_index());
     FALTUNG_ROLLED for (int i = 0; i < kEach; ++i) {
-      const Place place = patches.tensor.channel == 1 ? along_row(i) : down_column(i);
-      Reach read = rows[place.row] + chunks[place.chunk];
-      const int count = resolve(patches.tensor, patches.windows, read) ? read.count : 0;
-      const auto values = load_factors<Sum, kWidth>(
-          patches.tensor, ChannelRun{read.offset, static_cast<int>(read.channel), count},
-          patches.factors);
+      const Place place =
+          patches_.tensor.channel == 1 ? along_row(thread, i) : down_column(thread, i);
+      Reach read = rows_[place.row] + chunks_[place.chunk];
+      const int count = resolve(patches_.tensor, patches_.windows, read) ? read.count : 0;
+      const auto bits = converted({read.offset, static_cast<int>(read.channel), count});
       Chunk chunk{};
       FALTUNG_UNROLL for (int e = 0; e < kWidth; ++e) {
-        if (e < read.count) chunk.put(e, static_cast<Stored>(encode(values[e], Shape::kElement)));
+        if (e < read.count) chunk.put(e, static_cast<Stored>(bits[e]));
       }
-      *reinterpret_cast<Chunk*>(tile.at(place.row, place.chunk)) = chunk;
+      *reinterpret_cast<Chunk*>(tile_.at(place.row, place.chunk)) = chunk;
     }
   }
+
+  // Bytes stay as they are stored, and floats take the product's type.
+  FALTUNG_DEVICE auto converted(const ChannelRun& run) const {
+    using Sum = typename Shape::Sum;
+    if constexpr (Shape::kIsInteger) {
+      TensorSpec bytes = patches_.tensor;
+      bytes.size = 1;  // as a constant, so that no other size is compiled
+      return load_bits<Sum, kWidth>(bytes, run, patches_.factors.fill);
+    } else {
+      const auto values = load_factors<Sum, kWidth>(patches_.tensor, run, patches_.factors);
+      Vec<BitsFor<Sum>, kWidth> bits;
+      FALTUNG_UNROLL for (int e = 0; e < kWidth; ++e) bits[e] = encode(values[e], Shape::kElement);
+      return bits;
+    }
+  }
+
+  const Patches& patches_;
+  const Rows& rows_;
+  const Reach* chunks_;
+  Target tile_;
+  bool copies_;
 };
 
 }  // namespace faltung::detail::gpu

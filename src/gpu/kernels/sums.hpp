@@ -1,4 +1,5 @@
-// The bias gradient, and the sums that follow a split product. Each adds in a fixed order.
+// The bias gradient, the sums that follow a split product, and those of integer weights. Each adds
+// in a fixed order.
 #pragma once
 
 #include "gpu/kernels/epilogue.hpp"
@@ -35,6 +36,7 @@ struct BiasGradient {
   }
 };
 
+template <class Sum>
 struct FinishSplits {
   using Spec = SplitsSpec;
   static constexpr int kMostThreads = kThreads;
@@ -45,13 +47,38 @@ struct FinishSplits {
     const int channel = take_int(pixel, spec.runs) * kRun;
     if (pixel >= spec.pixel_count) return;
     ChannelRun run{pixel * spec.sums.batch, channel, spec.channels - channel};
-    Vec<float, kRun> total{};
+    Vec<Sum, kRun> total{};
+    Vec<Sum, kRun> rest{};
     FALTUNG_ROLLED for (int split = 0; split < spec.splits; ++split) {
-      const auto values = load_run<float, kRun>(spec.sums, run);
-      FALTUNG_UNROLL for (int i = 0; i < kRun; ++i) total[i] += values[i];
+      const auto values = load_run<Sum, kRun>(spec.sums, run);
+      FALTUNG_UNROLL for (int i = 0; i < kRun; ++i) settle(total[i], rest[i] += values[i]);
       run.pixel += spec.split_stride;
     }
+    FALTUNG_UNROLL for (int i = 0; i < kRun; ++i) total[i] += rest[i];
     finish_run(spec.finish, spot_of(spec.finish, pixel_at(spec.pixels, pixel)), run, total);
+  }
+};
+
+// Completes a packing of bytes, as ZeroPointsSpec describes.
+struct FoldZeroPoints {
+  using Spec = ZeroPointsSpec;
+  static constexpr int kMostThreads = kThreads;
+  static constexpr int kResident = 4;
+
+  static FALTUNG_DEVICE void run(const Spec& spec, Index block, std::byte* /*shared*/) {
+    const int lane = thread_index() % Spec::kLanes;
+    const Index channel = (block * kThreads + thread_index()) / Spec::kLanes;
+    const bool exists = channel < spec.channels;
+    Whole part = 0;
+    FALTUNG_ROLLED for (Index i = lane; exists && i < spec.chunks; i += Spec::kLanes) {
+      part =
+          add_bytes(part, reinterpret_cast<const Words4*>(spec.weights)[channel * spec.chunks + i]);
+    }
+    const auto sum = static_cast<Whole>(static_cast<Index>(sum_over_lanes(part, Spec::kLanes)));
+    if (!exists || lane != 0) return;
+    const Whole zero_point = spec.zero_points.values[channel] -= spec.weight_shift;
+    if (zero_point != 0) *spec.zero_points.any = 1;
+    spec.bias[channel] += spec.x_excess * sum - zero_point * spec.row_excess;
   }
 };
 

@@ -16,8 +16,20 @@ struct Tile {
 
   std::byte* data;
 
-  FALTUNG_DEVICE std::byte* at(int row, int chunk) const {
-    return data + (row * kChunks + (chunk ^ (row & 7))) * kChunkBytes;
+  static FALTUNG_DEVICE int offset(int row, int chunk) {
+    return (row * kChunks + (chunk ^ (row & 7))) * kChunkBytes;
+  }
+
+  FALTUNG_DEVICE std::byte* at(int row, int chunk) const { return data + offset(row, chunk); }
+
+  // The chunk that lies `chunks` further along the row than that at `start`, in one instruction.
+  // The two numbers of chunks must have no bit in common.
+  FALTUNG_DEVICE std::byte* across(int start, int chunks) const {
+    return data + (start ^ (chunks * kChunkBytes));
+  }
+
+  FALTUNG_DEVICE Words4 words(int row, int chunk) const {
+    return *reinterpret_cast<const Words4*>(at(row, chunk));
   }
 
   // In bytes. The permutation repeats, so `rows` must be a multiple of eight.
@@ -35,6 +47,8 @@ struct GemmShape {
   static constexpr int kMostThreads = kGemms[kIndex].threads;
   static constexpr int kStages = kGemms[kIndex].stages;
   static constexpr int kResident = kGemms[kIndex].resident;
+  static constexpr bool kIsLong = kGemms[kIndex].length == Length::any;
+  static constexpr bool kIsInteger = kElement == DType::s8;
   static constexpr int kTableBytes = kGemms[kIndex].table_bytes();
   static constexpr int kElementBytes = kStepBytes / kStep;
   static constexpr int kChunkElements = kChunkBytes / kElementBytes;
@@ -49,8 +63,27 @@ struct GemmShape {
   using TileB = TileOf<kN>;
 
   using Sum = std::conditional_t<kElement == DType::f64, double,
-                                 std::conditional_t<kElement == DType::s32, Whole, float>>;
-  using Stored = std::conditional_t<kElementBytes == 2, std::uint16_t, BitsFor<Sum>>;
+                                 std::conditional_t<kIsInteger, Whole, float>>;
+  using Stored =
+      std::conditional_t<kIsInteger, std::uint8_t,
+                         std::conditional_t<kElementBytes == 2, std::uint16_t, BitsFor<Sum>>>;
+};
+
+// What an engine multiplies in one step.
+template <class Shape>
+struct StepTiles {
+  typename Shape::TileA a;
+  typename Shape::TileB b;
+  bool a_is_unsigned;
+
+  // The instructions take signed bytes, so a chunk of u8 has 128 taken off each.
+  template <class Chunk>
+  FALTUNG_DEVICE Chunk as_factors(Chunk chunk) const {
+    if constexpr (Shape::kIsInteger) {
+      FALTUNG_UNROLL for (int w = 0; w < 4; ++w) chunk[w] ^= a_is_unsigned ? 0x80808080 : 0;
+    }
+    return chunk;
+  }
 };
 
 }  // namespace faltung::detail::gpu

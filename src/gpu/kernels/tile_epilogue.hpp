@@ -4,36 +4,44 @@
 
 #include "gpu/kernels/epilogue.hpp"
 #include "gpu/kernels/loaders.hpp"
+#include "gpu/kernels/totals.hpp"
 
 namespace faltung::detail::gpu {
 
 template <class Shape>
 class TileEpilogue {
  public:
-  FALTUNG_DEVICE TileEpilogue(const GemmSpec& spec, const Share& share, std::byte* tables,
-                              std::byte* sums)
+  FALTUNG_DEVICE TileEpilogue(const GemmSpec& spec, const Share& share,
+                              const RowSums<Shape>& row_sums, std::byte* tables, std::byte* sums)
       : spec_(spec),
         share_(share),
+        row_sums_(row_sums),
         rows_(count_below(share.m, Shape::kM, spec.m)),
         tables_(*reinterpret_cast<Tables*>(tables)),
         sums_(reinterpret_cast<Sum*>(sums)) {}
 
   template <class Engine>
-  FALTUNG_DEVICE void run(const Engine& engine, Index split_offset) const {
+  FALTUNG_DEVICE void run(const Engine& engine) const {
     const Finish& finish = spec_.finish;
     const int thread = thread_index();
     const bool plain = kHasPlain && spec_.plain_finish;
-    const bool has_bias =
-        plain && finish.bias != nullptr && thread < lesser(spec_.n - share_.n, Shape::kN);
-    const Sum bias =
-        has_bias ? reinterpret_cast<const Sum*>(finish.bias)[first_channel() + thread] : 0;
+    const bool has_channel = plain && thread < lesser(spec_.n - share_.n, Shape::kN);
+    const Sum bias = has_channel ? of_channel<Sum>(finish.bias, 0) : 0;
+    const float scale = has_channel && Shape::kIsInteger ? of_channel<float>(finish.scale, 1) : 1;
     if (thread < rows_) {
       Spot spot = spot_of(finish, pixel_at(spec_.pixels, spec_.first_pixel + share_.m + thread));
-      spot.result += split_offset;
+      spot.result += share_.split * spec_.split_stride;
       tables_.spots[thread] = spot;
     }
     engine.for_each_sum([&](int m, int n, Sum sum) { sums_[m * kPitch + n] = sum; });
     if (thread < Shape::kN) tables_.bias[thread / kRun][thread % kRun] = bias;
+    if constexpr (Shape::kIsInteger) {
+      if (thread < Shape::kN) {
+        tables_.multipliers[thread / kRun][thread % kRun] = multiplier_of(finish, scale);
+      }
+      // A row's padding has room for its sum.
+      if (thread < Shape::kM) sums_[thread * kPitch + Shape::kN] = row_sums_.sum();
+    }
     barrier();
 
     if (!plain) return finish_any();
@@ -57,6 +65,7 @@ class TileEpilogue {
   struct Tables {
     Spot spots[kRows];
     Sums bias[kRuns];
+    Vec<float, kRun> multipliers[kRuns];
   };
   static_assert(sizeof(Tables) <= Shape::kTableBytes);
 
@@ -67,6 +76,13 @@ class TileEpilogue {
   };
 
   FALTUNG_DEVICE int first_channel() const { return share_.group * spec_.n + share_.n; }
+
+  // The value for the channel with the thread's number, or `absent` if there are no values.
+  template <class T>
+  FALTUNG_DEVICE T of_channel(const std::byte* values, T absent) const {
+    if (values == nullptr) return absent;
+    return reinterpret_cast<const T*>(values)[first_channel() + thread_index()];
+  }
 
   // A thread's i-th run.
   FALTUNG_DEVICE Place place_of(unsigned i, bool along_channels) const {
@@ -80,7 +96,16 @@ class TileEpilogue {
   }
 
   FALTUNG_DEVICE Sums sums_at(const Place& place) const {
-    return *reinterpret_cast<const Sums*>(sums_ + place.row * kPitch + place.n);
+    const Sum* const row = sums_ + place.row * kPitch;
+    Sums sums = *reinterpret_cast<const Sums*>(row + place.n);
+    if constexpr (Shape::kIsInteger) {
+      if (!row_sums_.wanted()) return sums;
+      const Whole* const zero_points = spec_.zero_points.values + first_channel() + place.n;
+      FALTUNG_UNROLL for (int e = 0; e < kRun; ++e) {
+        if (e < spec_.n - share_.n - place.n) sums[e] -= zero_points[e] * row[Shape::kN];
+      }
+    }
+    return sums;
   }
 
   FALTUNG_DEVICE void finish_any() const {
@@ -107,7 +132,7 @@ class TileEpilogue {
       Run residuals[kAtOnce] = {};
       FALTUNG_UNROLL for (int i = 0; i < kAtOnce; ++i) {
         const Place place = place_of(first + i, kAdjacent);
-        if (finish.residual.data == nullptr || !place.exists) continue;
+        if (Shape::kIsInteger || finish.residual.data == nullptr || !place.exists) continue;
         residuals[i] = load<kAdjacent>(finish.residual, tables_.spots[place.row].residual, place.n);
       }
       FALTUNG_UNROLL for (int i = 0; i < kAtOnce; ++i) {
@@ -123,15 +148,23 @@ class TileEpilogue {
     Sums sums = sums_at(place);
     const Sums bias = tables_.bias[place.n / kRun];
     FALTUNG_UNROLL for (int e = 0; e < kRun; ++e) sums[e] += bias[e];
-    if (spec_.finish.residual.data != nullptr) {
-      FALTUNG_UNROLL for (int e = 0; e < kRun; ++e) {
-        sums[e] += decode<Sum>(residual.get(e), Shape::kElement);
-      }
-    }
+    const Finish& finish = spec_.finish;
     Run run{};
-    FALTUNG_UNROLL for (int e = 0; e < kRun; ++e) {
-      const Sum value = clamp_keeping_nan(sums[e], spec_.finish.low.f32, spec_.finish.high.f32);
-      run.put(e, static_cast<Stored>(encode(value, Shape::kElement)));
+    if constexpr (Shape::kIsInteger) {
+      const Vec<float, kRun> multipliers = tables_.multipliers[place.n / kRun];
+      FALTUNG_UNROLL for (int e = 0; e < kRun; ++e) {
+        run.put(e, static_cast<Stored>(requantized(finish, sums[e], multipliers[e])));
+      }
+    } else {
+      if (finish.residual.data != nullptr) {
+        FALTUNG_UNROLL for (int e = 0; e < kRun; ++e) {
+          sums[e] += decode<Sum>(residual.get(e), Shape::kElement);
+        }
+      }
+      FALTUNG_UNROLL for (int e = 0; e < kRun; ++e) {
+        const Sum value = clamp_keeping_nan(sums[e], finish.low.f32, finish.high.f32);
+        run.put(e, static_cast<Stored>(encode(value, Shape::kElement)));
+      }
     }
     return run;
   }
@@ -165,6 +198,7 @@ class TileEpilogue {
 
   const GemmSpec& spec_;
   Share share_;
+  const RowSums<Shape>& row_sums_;
   int rows_;
   Tables& tables_;
   Sum* sums_;

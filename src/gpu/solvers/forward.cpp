@@ -124,6 +124,7 @@ class Forward final : public PackingRoutine {
       const Gemm gemm = scheme_.gemm(units.size());
       GemmSpec spec = gemm.spec(scheme_.stage(job.input, units, job.workspace, queue));
       spec.weights = job.weights;
+      spec.zero_points = job.zero_points;
       spec.pixels = raster_of(conv().outputs());
       spec.first_pixel = first * scheme_.unit_pixels();
       spec.finish = job.finish;
@@ -139,7 +140,8 @@ class Forward final : public PackingRoutine {
   void launch_split(const Gemm& gemm, GemmSpec spec, std::byte* sums, const Queue& queue) const {
     const Index channels = conv().out_channels();
     const Index runs = ceil_div(channels, kRun);
-    const SplitsSpec combine{.sums = tensor_spec({DType::f32, channels, 1}, sums),
+    const DType type = sum_type(conv());
+    const SplitsSpec combine{.sums = tensor_spec({type, channels, 1}, sums),
                              .splits = static_cast<int>(splits_),
                              .split_stride = scheme_.sum_elements(),
                              .channels = static_cast<int>(channels),
@@ -151,7 +153,8 @@ class Forward final : public PackingRoutine {
     spec.finish = {.result = combine.sums};
     spec.split_stride = combine.split_stride;
     gemm.launch(spec, splits_, queue);
-    queue.launch(Kernel::finish_splits, combine, ceil_div(spec.m * runs, kThreads), kThreads);
+    queue.launch(type == DType::f32 ? Kernel::finish_splits_f32 : Kernel::finish_splits_s32,
+                 combine, ceil_div(spec.m * runs, kThreads), kThreads);
   }
 
   Scheme scheme_;
@@ -162,7 +165,7 @@ class Forward final : public PackingRoutine {
 Index useful_splits(const Conv& conv, const Context& context, const Chip& chip,
                     const Scheme& scheme) {
   const bool whole = scheme.chunk() == scheme.units();
-  if (!whole || context.math == Math::strict || sum_type(conv) != DType::f32) return 1;
+  if (!whole || context.math == Math::strict || sum_type(conv) == DType::f64) return 1;
   const Gemm gemm = scheme.gemm(scheme.chunk());
   return gemm.even_splits(gemm.filling_splits(chip));
 }

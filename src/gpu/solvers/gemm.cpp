@@ -2,6 +2,7 @@
 
 #include <bit>
 
+#include "core/element.hpp"
 #include "core/message.hpp"
 #include "core/names.hpp"
 #include "gpu/solvers/cost.hpp"
@@ -10,9 +11,18 @@
 namespace faltung::detail::gpu {
 namespace {
 
-// Multiply-adds of a processor in a cycle. mma.sync reaches about 60% of an H100's 2048.
-constexpr double kMatrixRate = 1300;
-constexpr double kFmaRate = 90;  // half of that in f64 and s32
+// Multiply-adds of a processor in a cycle.
+double rate_of(const GemmVariant& variant) {
+  if (variant.unit == MatrixUnit::none) {
+    constexpr double kF32Rate = 90;
+    if (variant.element == DType::s8) return 2 * kF32Rate;
+    return variant.element == DType::f32 ? kF32Rate : kF32Rate / 2;
+  }
+  // mma.sync reaches about 60% of an H100's 2048. TF32 has half the rate and three products.
+  constexpr double kF16Rate = 1300;
+  if (variant.element == DType::s8) return 2 * kF16Rate;
+  return variant.element == DType::f32 ? kF16Rate / 6 : kF16Rate;
+}
 
 // To load one chunk on each Path.
 constexpr double kCopyInstructions = 20;
@@ -30,6 +40,29 @@ std::optional<DType> narrow_type(const Conv& conv) {
   return exact && sum_type(conv) == DType::f32 ? std::optional(first) : std::nullopt;
 }
 
+struct Arithmetic {
+  MatrixUnit unit;
+  DType element;
+};
+
+// Strict math avoids MFMA's floats, which flush subnormal factors, and the TF32 split, whose bits
+// depend on how large the neighbouring pixels are.
+Arithmetic arithmetic_of(const Conv& conv, MatrixUnit unit, Math math) {
+  const DType sums = sum_type(conv);
+  if (sums == DType::s32) return {unit, DType::s8};
+  const bool fast = math == Math::fast;
+  const bool tensor_cores = unit == MatrixUnit::mma_sync;
+  if (const std::optional<DType> narrow = narrow_type(conv)) {
+    if (tensor_cores || (unit == MatrixUnit::mfma && fast)) return {unit, *narrow};
+  }
+  return {tensor_cores && fast && sums == DType::f32 ? unit : MatrixUnit::none, sums};
+}
+
+// Whether a tensor of this type holds the product's elements.
+bool holds(DType type, DType element) {
+  return type == element || (type == DType::u8 && element == DType::s8);
+}
+
 Index chunk_elements(DType element) {
   return kChunkBytes / size_of(element);
 }
@@ -44,9 +77,11 @@ bool is_chunked(const TensorSpec& tensor) {
 
 Path path_of(const Conv& conv, const void* data, DType element) {
   const Addressing& x = conv.x;
-  const bool zeros = conv.padding_mode == PaddingMode::zeros ||
-                     (conv.padding_mode == PaddingMode::constant && conv.pad_value == 0);
-  if (x.type != element || conv.compute.value_or(element) != element || x.block || !zeros) {
+  const bool fillable =
+      conv.padding_mode == PaddingMode::zeros ||
+      (conv.padding_mode == PaddingMode::constant && (conv.pad_value == 0 || is_integer(element)));
+  if (!holds(x.type, element) || conv.compute.value_or(element) != element || x.block ||
+      !fillable) {
     return Path::general;
   }
   const bool groups_aligned = conv.groups == 1 || conv.group_in % chunk_elements(element) == 0;
@@ -55,13 +90,13 @@ Path path_of(const Conv& conv, const void* data, DType element) {
 
 bool is_plain(const Finish& finish, Index channels, DType element) {
   const auto fits = [&](const TensorSpec& tensor) {
-    return tensor.type == element && tensor.jump == 0 &&
+    return holds(tensor.type, element) && tensor.jump == 0 &&
            (finish.result.channel != 1 || is_chunked(tensor));
   };
   const Activation::Kind activation = finish.activation;
   return (activation == Activation::Kind::none || activation == Activation::Kind::clamp) &&
-         finish.scale == nullptr && channels % kRun == 0 && fits(finish.result) &&
-         (finish.residual.data == nullptr || fits(finish.residual));
+         (finish.scale == nullptr || is_integer(element)) && channels % kRun == 0 &&
+         fits(finish.result) && (finish.residual.data == nullptr || fits(finish.residual));
 }
 
 Patches patches_of(const Conv& conv, const void* data, DType element) {
@@ -97,18 +132,19 @@ void add_loading(const Conv& conv, const GemmVariant& variant, int width, Work& 
 std::vector<const GemmVariant*> Gemm::variants(const Conv& conv, const Context& context,
                                                Over over) {
   const Chip chip = driver_for(context.device).chip();
-  const std::optional<DType> narrow = narrow_type(conv);
-  // MFMA flushes subnormal factors.
-  const bool allowed = chip.matrix_unit == MatrixUnit::mma_sync ||
-                       (chip.matrix_unit == MatrixUnit::mfma && context.math == Math::fast);
-  const MatrixUnit unit = narrow && allowed ? chip.matrix_unit : MatrixUnit::none;
-  const DType element = unit == MatrixUnit::none ? sum_type(conv) : *narrow;
+  const auto [unit, element] = arithmetic_of(conv, chip.matrix_unit, context.math);
+  const Conv product = conv.pass == Pass::grad_input ? pixels_of_y(conv) : conv;
+  // Settling costs time, so those variants serve only where no other does.
   std::vector<const GemmVariant*> found;
-  for (const GemmVariant& variant : kGemms) {
-    if (variant.unit == unit && variant.element == element && variant.over == over &&
-        variant.shared_bytes(variant.stages) <= chip.shared_bytes) {
-      found.push_back(&variant);
+  for (const Length length : {Length::bounded, Length::any}) {
+    for (const GemmVariant& variant : kGemms) {
+      if (variant.unit == unit && variant.element == element && variant.over == over &&
+          variant.length == length && variant.shared_bytes(variant.stages) <= chip.shared_bytes &&
+          (length == Length::any || Gemm(product, variant).steps() <= kMostShortSteps)) {
+        found.push_back(&variant);
+      }
     }
+    if (!found.empty()) break;
   }
   return found;
 }
@@ -167,9 +203,7 @@ Path Gemm::path() const {
 
 double Gemm::cycles(const Chip& chip, Index splits) const {
   const GemmVariant& v = *variant_;
-  const double fma_rate = v.element == DType::f32 ? kFmaRate : kFmaRate / 2;
-  const double multiplying =
-      product(v.m, v.n, v.step()) / (v.unit == MatrixUnit::none ? fma_rate : kMatrixRate);
+  const double multiplying = product(v.m, v.n, v.step()) / rate_of(v);
   Work step{.waiting = kLoadLatency / v.stages};
   add_loading(conv_, v, v.m, step);
   if (v.over == Over::pixels) add_loading(pixels_of_y(conv_), v, v.n, step);
@@ -193,9 +227,10 @@ std::string Gemm::name() const {
 std::string Gemm::describe() const {
   constexpr std::array<std::string_view, 3> kUnits{"multiply-adds", "mma.sync", "MFMA"};
   constexpr std::array<std::string_view, 3> kPaths{"copied", "gathered", "converted"};
+  const bool split = variant_->unit == MatrixUnit::mma_sync && variant_->element == DType::f32;
   return concat("tiles of ", variant_->m, " x ", variant_->n, " x ", variant_->step(), " in ",
                 name_of(variant_->element), " by ",
-                kUnits[static_cast<std::size_t>(variant_->unit)], ", ",
+                kUnits[static_cast<std::size_t>(variant_->unit)], split ? " on TF32 parts, " : ", ",
                 kPaths[static_cast<std::size_t>(path())], " into ", variant_->stages, " stages");
 }
 

@@ -28,14 +28,8 @@ class WeightGradient final : public SummingRoutine {
     return WeightLayout::by_output(conv, sum_type(conv), gemm.columns(), gemm.tap_columns());
   }
 
-  // Enough to fill the GPU. A matrix unit's sums cannot be settled, so they are also kept short.
   static Index splits_for(const Gemm& gemm, const Chip& chip) {
-    constexpr Index kMostSteps = 64;
-    Index wanted = gemm.filling_splits(chip);
-    if (gemm.variant().unit != MatrixUnit::none) {
-      wanted = std::max(wanted, ceil_div(gemm.steps(), kMostSteps));
-    }
-    return gemm.even_splits(std::min(wanted, most_splits(layout_for(gemm))));
+    return gemm.even_splits(std::min(gemm.filling_splits(chip), most_splits(layout_for(gemm))));
   }
 
   void sum(const void* x, const void* y, std::byte* sums, const Queue& queue) const override {

@@ -14,6 +14,11 @@ namespace {
 
 constexpr Index kMostSumBytes = Index{64} << 20;
 
+// What is taken off a stored integer to make it a signed byte.
+std::uint32_t shift_of(DType type) {
+  return type == DType::u8 ? 128 : 0;
+}
+
 // From the plain filter to the layout.
 std::array<Dimension, kDimensions> dimensions_of(const Conv& conv, const Filter& filter,
                                                  const WeightLayout& layout) {
@@ -74,9 +79,22 @@ Index PackingRoutine::vector_bytes() const {
   return round_up(channels() * size_of(sum_type(conv_)), Index{kAlignment});
 }
 
+Index PackingRoutine::weights_offset() const {
+  return holds_bytes() ? 3 * vector_bytes() + Index{kAlignment} : 2 * vector_bytes();
+}
+
+ZeroPoints PackingRoutine::zero_points_in(const std::byte* packed) const {
+  if (!holds_bytes()) return {};
+  const auto vector = [&](Index number) {
+    return reinterpret_cast<std::uint32_t*>(const_cast<std::byte*>(packed) +
+                                            number * vector_bytes());
+  };
+  return {.values = vector(2), .any = vector(3)};
+}
+
 Footprint PackingRoutine::footprint() const {
   return {.shared = workspace_bytes(),
-          .packed = 2 * vector_bytes() + layout_.elements * size_of(layout_.type)};
+          .packed = weights_offset() + layout_.elements * size_of(layout_.type)};
 }
 
 std::string PackingRoutine::packing_format() const {
@@ -85,6 +103,7 @@ std::string PackingRoutine::packing_format() const {
   for (const WeightLayout::Part& part : layout_.parts) {
     format += concat(" ", part.classes, ":", part.spread.low, ":", part.spread.high);
   }
+  if (holds_bytes()) format += concat(" ", name_of(conv_.x.type), conv_.quantization.x_zero_point);
   return format;
 }
 
@@ -96,10 +115,12 @@ void PackingRoutine::pack(const Filter& filter, std::byte* packed, Team& team) c
               std::array{strided(channels(), values.stride, 1)}, queue);
   };
   const DType sums = sum_type(conv_);
+  if (holds_bytes()) queue.clear(packed, weights_offset());
   pack_vector(filter.bias, sums, packed);
   pack_vector(filter.scale, is_integer(sums) ? DType::f32 : sums, packed + vector_bytes());
+  if (holds_bytes()) pack_vector(filter.zero_point, sums, packed + 2 * vector_bytes());
 
-  std::byte* const weights = packed + 2 * vector_bytes();
+  std::byte* const weights = packed + weights_offset();
   if (layout_.elements > conv_.out_channels() * conv_.group_in * conv_.taps()) {
     queue.clear(weights, layout_.elements * size_of(layout_.type));
   }
@@ -108,9 +129,30 @@ void PackingRoutine::pack(const Filter& filter, std::byte* packed, Team& team) c
   dimensions[conv_.pass == Pass::forward ? 1 : 2].zero_point_stride = filter.zero_point.stride;
   rearrange({.from = flat_spec(filter.type, filter.data),
              .to = flat_spec(layout_.type, weights),
-             .zero_point = flat_spec(filter.zero_point.type, filter.zero_point.data),
+             .zero_point = flat_spec(filter.zero_point.type,
+                                     holds_bytes() ? nullptr : filter.zero_point.data),
+             .shift = holds_bytes() ? shift_of(filter.type) : 0.0,
              .rounding = conv_.compute.value_or(DType::f64)},
             dimensions, queue);
+  if (holds_bytes()) fold_zero_points(packed, queue);
+}
+
+void PackingRoutine::fold_zero_points(std::byte* packed, const Queue& queue) const {
+  const Index pitch = layout_.elements / channels();
+  const Index terms = conv_.group_in * conv_.taps();
+  const Index x_shift = shift_of(conv_.x.type);
+  const Index x_zero_point = conv_.quantization.x_zero_point;
+  const ZeroPointsSpec spec{
+      .weights = packed + weights_offset(),
+      .channels = channels(),
+      .chunks = pitch / kChunkBytes,
+      .bias = reinterpret_cast<std::uint32_t*>(packed),
+      .zero_points = zero_points_in(packed),
+      .weight_shift = shift_of(conv_.w_type),
+      .x_excess = static_cast<std::uint32_t>(x_shift - x_zero_point),
+      .row_excess = static_cast<std::uint32_t>(x_shift * pitch - x_zero_point * terms)};
+  queue.launch(Kernel::fold_zero_points, spec,
+               ceil_div(channels(), kThreads / ZeroPointsSpec::kLanes), kThreads);
 }
 
 void PackingRoutine::run(const Operands& operands, Team& team) const {
@@ -118,11 +160,12 @@ void PackingRoutine::run(const Operands& operands, Team& team) const {
   Finish finish{
       .result = tensor_spec(conv_.pass == Pass::forward ? conv_.y : conv_.x, operands.output),
       .residual = conv_.residual ? tensor_spec(*conv_.residual, operands.residual) : TensorSpec{},
-      .bias = filter.bias.data != nullptr ? operands.packed : nullptr,
+      .bias = filter.bias.data != nullptr || holds_bytes() ? operands.packed : nullptr,
       .scale = filter.scale.data != nullptr ? operands.packed + vector_bytes() : nullptr,
       .quantization = conv_.quantization};
   set_activation(conv_, finish);
-  compute({operands.input, operands.packed + 2 * vector_bytes(), finish, operands.shared},
+  compute({operands.input, operands.packed + weights_offset(), finish, operands.shared,
+           zero_points_in(operands.packed)},
           Queue::of(team));
 }
 

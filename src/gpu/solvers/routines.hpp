@@ -5,6 +5,7 @@
 #include <string>
 
 #include "gpu/runtime/queue.hpp"
+#include "gpu/specs/gemm.hpp"
 #include "gpu/specs/moves.hpp"
 
 namespace faltung::detail::gpu {
@@ -30,7 +31,8 @@ struct WeightLayout {
 };
 
 // Forward and input gradient. The packing holds the bias and the scales in the type of the sums,
-// and then the weights as factors, with zeros between them.
+// and then the weights as factors, with zeros between them. Bytes cannot have their zero points
+// taken off, so those come before them.
 class PackingRoutine : public Routine {
  public:
   PackingRoutine(const Conv& conv, const WeightLayout& layout) : conv_(conv), layout_(layout) {}
@@ -46,6 +48,7 @@ class PackingRoutine : public Routine {
     const std::byte* weights;
     Finish finish;
     std::byte* workspace;
+    ZeroPoints zero_points;  // if the layout holds bytes
   };
 
   const Conv& conv() const { return conv_; }
@@ -56,6 +59,10 @@ class PackingRoutine : public Routine {
  private:
   Index channels() const;
   Index vector_bytes() const;
+  bool holds_bytes() const { return layout_.type == DType::s8; }
+  Index weights_offset() const;
+  ZeroPoints zero_points_in(const std::byte* packed) const;
+  void fold_zero_points(std::byte* packed, const Queue& queue) const;
 
   Conv conv_;
   WeightLayout layout_;

@@ -16,10 +16,18 @@ inline constexpr int kSumsPadding = 4;  // elements, so that a column of sums sp
 // What the sum of a product runs over.
 enum class Over { taps, pixels };
 
+// How long a sum may be. Settling floats takes as many registers again as the sums themselves, so
+// the widest tiles do without, up to kMostShortSteps.
+enum class Length { bounded, any };
+
+// Equal terms, the worst case, then leave an error of 4.3e-6, beside up to 2.7e-6 within a step.
+inline constexpr Index kMostShortSteps = 192;
+
 struct GemmVariant {
   MatrixUnit unit;
-  DType element;
+  DType element;  // s8 stands for u8 too
   Over over;
+  Length length;
   int m;  // of a block's tile of the result
   int n;
   int threads;
@@ -38,24 +46,34 @@ struct GemmVariant {
 
 // All but the 128 x 128 tiles fit every chip that has their unit; AMD's give a block 64 KiB.
 inline constexpr std::array kGemms{
-    GemmVariant{MatrixUnit::mma_sync, DType::f16, Over::taps, 128, 128, 128, 3, 2},
-    GemmVariant{MatrixUnit::mma_sync, DType::f16, Over::taps, 128, 64, 128, 3, 3},
-    GemmVariant{MatrixUnit::mma_sync, DType::f16, Over::pixels, 128, 64, 128, 3, 2},
-    GemmVariant{MatrixUnit::mma_sync, DType::bf16, Over::taps, 128, 128, 128, 3, 2},
-    GemmVariant{MatrixUnit::mma_sync, DType::bf16, Over::taps, 128, 64, 128, 3, 3},
-    GemmVariant{MatrixUnit::mma_sync, DType::bf16, Over::pixels, 128, 64, 128, 3, 2},
-    GemmVariant{MatrixUnit::mfma, DType::f16, Over::taps, 128, 64, 256, 2, 1},
-    GemmVariant{MatrixUnit::mfma, DType::f16, Over::pixels, 128, 64, 256, 2, 1},
-    GemmVariant{MatrixUnit::mfma, DType::bf16, Over::taps, 128, 64, 256, 2, 1},
-    GemmVariant{MatrixUnit::mfma, DType::bf16, Over::pixels, 128, 64, 256, 2, 1},
-    GemmVariant{MatrixUnit::none, DType::f32, Over::taps, 128, 64, 256, 2, 2},
-    GemmVariant{MatrixUnit::none, DType::f32, Over::pixels, 128, 64, 256, 2, 1},
-    GemmVariant{MatrixUnit::none, DType::f64, Over::taps, 64, 64, 256, 2, 1},
-    GemmVariant{MatrixUnit::none, DType::f64, Over::pixels, 64, 64, 256, 2, 1},
-    GemmVariant{MatrixUnit::none, DType::s32, Over::taps, 128, 64, 256, 2, 2},
+    GemmVariant{MatrixUnit::mma_sync, DType::f16, Over::taps, Length::bounded, 128, 128, 128, 3, 2},
+    GemmVariant{MatrixUnit::mma_sync, DType::f16, Over::taps, Length::bounded, 128, 64, 128, 3, 3},
+    GemmVariant{MatrixUnit::mma_sync, DType::f16, Over::taps, Length::any, 128, 64, 128, 3, 2},
+    GemmVariant{MatrixUnit::mma_sync, DType::f16, Over::pixels, Length::any, 128, 64, 128, 3, 2},
+    GemmVariant{MatrixUnit::mma_sync, DType::bf16, Over::taps, Length::bounded, 128, 128, 128, 3,
+                2},
+    GemmVariant{MatrixUnit::mma_sync, DType::bf16, Over::taps, Length::bounded, 128, 64, 128, 3, 3},
+    GemmVariant{MatrixUnit::mma_sync, DType::bf16, Over::taps, Length::any, 128, 64, 128, 3, 2},
+    GemmVariant{MatrixUnit::mma_sync, DType::bf16, Over::pixels, Length::any, 128, 64, 128, 3, 2},
+    GemmVariant{MatrixUnit::mma_sync, DType::f32, Over::taps, Length::bounded, 128, 64, 128, 3, 2},
+    GemmVariant{MatrixUnit::mma_sync, DType::f32, Over::taps, Length::any, 64, 64, 128, 3, 2},
+    GemmVariant{MatrixUnit::mma_sync, DType::f32, Over::pixels, Length::any, 64, 64, 128, 3, 2},
+    GemmVariant{MatrixUnit::mma_sync, DType::s8, Over::taps, Length::any, 128, 128, 128, 3, 2},
+    GemmVariant{MatrixUnit::mma_sync, DType::s8, Over::taps, Length::any, 128, 64, 128, 3, 3},
+    GemmVariant{MatrixUnit::mfma, DType::f16, Over::taps, Length::any, 128, 64, 256, 2, 1},
+    GemmVariant{MatrixUnit::mfma, DType::f16, Over::pixels, Length::any, 128, 64, 256, 2, 1},
+    GemmVariant{MatrixUnit::mfma, DType::bf16, Over::taps, Length::any, 128, 64, 256, 2, 1},
+    GemmVariant{MatrixUnit::mfma, DType::bf16, Over::pixels, Length::any, 128, 64, 256, 2, 1},
+    GemmVariant{MatrixUnit::mfma, DType::s8, Over::taps, Length::any, 128, 64, 256, 2, 1},
+    GemmVariant{MatrixUnit::none, DType::f32, Over::taps, Length::any, 128, 64, 256, 2, 2},
+    GemmVariant{MatrixUnit::none, DType::f32, Over::pixels, Length::any, 128, 64, 256, 2, 1},
+    GemmVariant{MatrixUnit::none, DType::f64, Over::taps, Length::any, 64, 64, 256, 2, 1},
+    GemmVariant{MatrixUnit::none, DType::f64, Over::pixels, Length::any, 64, 64, 256, 2, 1},
+    GemmVariant{MatrixUnit::none, DType::s8, Over::taps, Length::any, 128, 64, 256, 2, 1},
 };
 
-// How chunks get into shared memory. The first two need the product's own type and zero padding.
+// How chunks get into shared memory. The first two need the product's own type, and a border of
+// zeros; that of integers may hold any constant.
 enum class Path {
   copy,     // adjacent, aligned channels: asynchronous 16-byte copies
   strided,  // element by element, all of a step's loads in flight at once
@@ -75,12 +93,38 @@ struct Patches {
   Index rows = 0;
 };
 
+// Integers are multiplied as signed bytes: x' and w' are what is stored, less 128 if it is u8, and
+// the zero points zx' and zw' are shifted alike. Over a row of the column matrix,
+//
+//   sum of (x - zx)(w - zw) = sum of x' w' - zw' * sum of x' + a constant for each channel.
+//
+// The product takes the first two sums, and the constant is part of the packed bias.
+struct ZeroPoints {
+  std::uint32_t* values = nullptr;  // zw', for each output channel
+  std::uint32_t* any = nullptr;     // whether one of them is not zero
+};
+
+// Turns the weights' zero points into zw', and adds the constant to the bias.
+struct ZeroPointsSpec {
+  static constexpr int kLanes = 32;  // for each channel
+
+  const std::byte* weights = nullptr;  // w'
+  Index channels = 0;
+  Index chunks = 0;  // of a channel
+  std::uint32_t* bias = nullptr;
+  ZeroPoints zero_points;
+  std::uint32_t weight_shift = 0;  // w - w'
+  std::uint32_t x_excess = 0;      // (x - zx) - x'
+  std::uint32_t row_excess = 0;    // the sum of x - zx over a row, less that of x' with its padding
+};
+
 // Over taps:   result[pixel, n]  = sum over columns of a[pixel, column] * weights[n, column]
 // Over pixels: result[column, n] = sum over pixels  of a[pixel, column] * b[pixel, n]
 struct GemmSpec {
   Patches a;
   Patches b;
   const std::byte* weights = nullptr;  // (groups, n, whole steps), in the product's type
+  ZeroPoints zero_points;
   Index m = 0;
   int n = 0;  // of a group
   Index steps = 0;
@@ -95,12 +139,12 @@ struct GemmSpec {
   Raster pixels;  // of the result
   Index first_pixel = 0;
   Finish finish;
-  // Whole runs of the product's type, aligned if the result's channels are adjacent; no scale, and
-  // no activation but a clamp.
+  // Whole runs of the product's type, aligned if the result's channels are adjacent; no activation
+  // but a clamp, and no scale unless it requantises.
   bool plain_finish = false;
 };
 
-// Adds f32 sums of shape (splits, pixels, channels) in order, and finishes them.
+// Adds f32 or s32 sums of shape (splits, pixels, channels) in order, and finishes them.
 struct SplitsSpec {
   TensorSpec sums;
   int splits = 1;

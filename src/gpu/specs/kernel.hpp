@@ -13,7 +13,9 @@ enum class Kernel {
   convert,
   rearrange,
   bias_gradient,
-  finish_splits,
+  finish_splits_f32,
+  finish_splits_s32,
+  fold_zero_points,
 
   stencil_f32,
   stencil_f32_four,  // four output channels at once

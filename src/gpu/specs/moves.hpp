@@ -91,11 +91,13 @@ struct Dimension {
 
 inline constexpr int kDimensions = 6;
 
-// to[i] = the sum over the splits of from[i], less a zero point, between any strides and types.
+// to[i] = the sum over the splits of from[i], less a zero point and a shift, between any strides
+// and types.
 struct RearrangeSpec {
   TensorSpec from;  // only the memory and type of these three
   TensorSpec to;
   TensorSpec zero_point;
+  double shift = 0;
   DType rounding = DType::f64;  // f16 or bf16 if values pass through that
   Dimension dimensions[kDimensions];
   Index count = 0;

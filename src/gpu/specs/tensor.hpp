@@ -2,6 +2,7 @@
 // bits; a place along one axis, a channel and a tap have 32.
 #pragma once
 
+#include <cmath>
 #include <cstddef>
 
 #include "core/conv.hpp"
@@ -74,8 +75,8 @@ struct Finish {
   const std::byte* bias = nullptr;                       // dense, in the type of the sums
   const std::byte* scale = nullptr;                      // likewise, but f32 for integers
   Activation::Kind activation = Activation::Kind::none;  // relu and relu6 come as clamp
-  Number low;  // infinite without a clamp; requantising: in steps, within the type's limits
-  Number high;
+  Number low{-HUGE_VAL, -HUGE_VALF};  // requantising: in steps, within the type's limits
+  Number high{HUGE_VAL, HUGE_VALF};
   Number slope;
   Quantization quantization;
 };

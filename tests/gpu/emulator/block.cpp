@@ -173,17 +173,22 @@ void emulated::barrier() {
   running->thread->stop(test::State::at_barrier);
 }
 
-void emulated::copy_async(std::byte* to, const std::byte* from, int bytes) {
+Copy emulated::copy_async(std::byte* to, const std::byte* from, int bytes) {
   test::require_shared_chunk(to);
   test::require_rule(reinterpret_cast<std::uintptr_t>(from) % test::kChunk == 0 && bytes >= 0 &&
                          bytes <= test::kChunk,
                      "a copy's source is not up to 16 aligned bytes");
-  if (running->fault != nullptr) return;
-  const test::AsyncCopy copy{to, from, bytes, running->thread->committed};
-  if (!running->architecture.copies_wait) return copy.land();
+  if (running->fault != nullptr) return {};
   // It might land at any time, so the old bytes are as good as gone.
   std::memset(to, test::kNan, test::kChunk);
-  running->thread->copies.push_back(copy);
+  return {to, from, bytes};
+}
+
+void emulated::finish_copy(const Copy& copy) {
+  if (copy.to == nullptr) return;
+  const test::AsyncCopy finished{copy.to, copy.from, copy.bytes, running->thread->committed};
+  if (!running->architecture.copies_wait) return finished.land();
+  running->thread->copies.push_back(finished);
 }
 
 void emulated::commit_copies() {

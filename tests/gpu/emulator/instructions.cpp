@@ -1,16 +1,20 @@
 // The instructions of a whole wave. Which lane holds which element follows NVIDIA's PTX manual and
 // AMD's notes on its matrix cores, and shares no code with the kernels.
+#include <algorithm>
 #include <array>
+#include <bit>
 #include <cstring>
 #include <vector>
 
 #include "core/element.hpp"
 #include "gpu/emulator/block.hpp"
+#include "gpu/emulator/matrix_unit.hpp"
 
 namespace faltung::detail::gpu {
 namespace {
 
 using Lanes = std::span<void* const>;
+using Word = Vec<std::uint32_t, 1>;
 
 template <class Operands>
 Operands& of_lane(Lanes lanes, std::size_t lane) {
@@ -43,6 +47,21 @@ template <int kWords>
 std::uint16_t half_at(const Vec<std::uint32_t, kWords>& words, int i) {
   return static_cast<std::uint16_t>(words[i / 2] >> (i % 2 * 16));
 }
+
+template <int kWords>
+std::int8_t byte_at(const Vec<std::uint32_t, kWords>& words, int i) {
+  return static_cast<std::int8_t>(words[i / 4] >> (i % 4 * 8));
+}
+
+struct Maximum {
+  float value;
+
+  static void run(Lanes lanes) {
+    float most = 0;
+    for (void* lane : lanes) most = std::max(most, static_cast<Maximum*>(lane)->value);
+    for (void* lane : lanes) static_cast<Maximum*>(lane)->value = most;
+  }
+};
 
 struct Shuffle {
   double value;
@@ -81,73 +100,116 @@ struct Ldmatrix {
   }
 };
 
-template <int kColumns>
-struct Product {
-  float a[16][16];
-  float b[16][kColumns];
-  float d[16][kColumns] = {};
+// The formats of mma.sync's factors. Each says where element i of a lane's fragment lies, given the
+// lane's place in its group of four: among the terms, and for A whether in the lower eight rows.
+struct Halves {
+  using Sum = float;
+  static constexpr int kTerms = 16;
+  const float* values;
 
-  void multiply() {
-    for (int row = 0; row < 16; ++row) {
-      for (int k = 0; k < 16; ++k) {
-        for (int column = 0; column < kColumns; ++column)
-          d[row][column] += a[row][k] * b[k][column];
-      }
-    }
+  template <class Words>
+  float at(const Words& words, int i) const {
+    return values[half_at(words, i)];
   }
+  static bool is_lower(int i) { return (i >= 2 && i < 4) || i >= 6; }
+  static int a_term(int place, int i) { return place * 2 + (i & 1) + (i < 4 ? 0 : 8); }
+  static int b_term(int place, int i) { return place * 2 + (i & 1) + (i < 2 ? 0 : 8); }
 };
 
+struct Tf32 {
+  using Sum = float;
+  static constexpr int kTerms = 8;
+
+  template <class Words>
+  static float at(const Words& words, int i) {
+    return std::bit_cast<float>(words[i] & 0xffffe000);
+  }
+  static bool is_lower(int i) { return i == 1 || i == 3; }
+  static int a_term(int place, int i) { return place + (i < 2 ? 0 : 4); }
+  static int b_term(int place, int i) { return place + (i < 1 ? 0 : 4); }
+};
+
+struct Bytes {
+  using Sum = std::uint32_t;
+  static constexpr int kTerms = 32;
+
+  template <class Words>
+  static Sum at(const Words& words, int i) {
+    return static_cast<Sum>(std::int32_t{byte_at(words, i)});
+  }
+  static bool is_lower(int i) { return (i >= 4 && i < 8) || i >= 12; }
+  static int a_term(int place, int i) { return place * 4 + (i & 3) + (i < 8 ? 0 : 16); }
+  static int b_term(int place, int i) { return place * 4 + (i & 3) + (i < 4 ? 0 : 16); }
+};
+
+template <class Format>
 struct MmaSync {
-  const float* values;
-  Vec<float, 4>& sums;
+  using Sum = typename Format::Sum;
+
+  Format format;
+  Vec<Sum, 4>& sums;
   Words4 a;
   Words2 b;
 
+  void issue() {
+    test::require_unit(MatrixUnit::mma_sync);
+    test::join_wave(run, this);
+  }
+
   static void run(Lanes lanes) {
-    Product<8> product;
+    test::MatrixProduct<Sum, Format::kTerms, 8> product;
+    const auto sum_at = [&](int lane, int i) -> Sum& {
+      return product.d[(lane >> 2) + (i < 2 ? 0 : 8)][lane % 4 * 2 + (i & 1)];
+    };
     for (int lane = 0; lane < 32; ++lane) {
       const auto& own = of_lane<MmaSync>(lanes, lane);
       const int group = lane >> 2;
-      const int in_group = lane % 4;
-      for (int i = 0; i < 8; ++i) {
-        const int row = i < 2 || (i >= 4 && i < 6) ? group : group + 8;
-        product.a[row][in_group * 2 + (i & 1) + (i < 4 ? 0 : 8)] = own.values[half_at(own.a, i)];
+      for (int i = 0; i < Format::kTerms / 2; ++i) {
+        product.a[group + (Format::is_lower(i) ? 8 : 0)][Format::a_term(lane % 4, i)] =
+            own.format.at(own.a, i);
       }
-      for (int i = 0; i < 4; ++i) {
-        product.b[in_group * 2 + (i & 1) + (i < 2 ? 0 : 8)][group] = own.values[half_at(own.b, i)];
+      for (int i = 0; i < Format::kTerms / 4; ++i) {
+        product.b[Format::b_term(lane % 4, i)][group] = own.format.at(own.b, i);
       }
+      for (int i = 0; i < 4; ++i) sum_at(lane, i) = own.sums[i];
     }
     product.multiply();
     for (int lane = 0; lane < 32; ++lane) {
-      for (int i = 0; i < 4; ++i) {
-        of_lane<MmaSync>(lanes, lane).sums[i] +=
-            product.d[(lane >> 2) + (i < 2 ? 0 : 8)][lane % 4 * 2 + (i & 1)];
-      }
+      for (int i = 0; i < 4; ++i) of_lane<MmaSync>(lanes, lane).sums[i] = sum_at(lane, i);
     }
   }
 };
 
 // Sixteen lanes span the rows of A and the columns of B and D. Each such set holds four terms, or
 // four rows of D.
+template <class Format, class Words>
 struct Mfma {
-  const float* values;
-  Vec<float, 4>& sums;
-  Words2 a;
-  Words2 b;
+  using Sum = typename Format::Sum;
+
+  Format format;
+  Vec<Sum, 4>& sums;
+  Words a;
+  Words b;
+
+  void issue() {
+    test::require_unit(MatrixUnit::mfma);
+    test::join_wave(run, this);
+  }
 
   static void run(Lanes lanes) {
-    Product<16> product;
+    test::MatrixProduct<Sum, 16, 16> product;
     for (int lane = 0; lane < 64; ++lane) {
       const auto& own = of_lane<Mfma>(lanes, lane);
       for (int i = 0; i < 4; ++i) {
-        product.a[lane % 16][lane / 16 * 4 + i] = own.values[half_at(own.a, i)];
-        product.b[lane / 16 * 4 + i][lane % 16] = own.values[half_at(own.b, i)];
+        product.a[lane % 16][lane / 16 * 4 + i] = own.format.at(own.a, i);
+        product.b[lane / 16 * 4 + i][lane % 16] = own.format.at(own.b, i);
+        product.d[lane / 16 * 4 + i][lane % 16] = own.sums[i];
       }
     }
     product.multiply();
     for (int lane = 0; lane < 64; ++lane) {
       for (int i = 0; i < 4; ++i) {
-        of_lane<Mfma>(lanes, lane).sums[i] += product.d[lane / 16 * 4 + i][lane % 16];
+        of_lane<Mfma>(lanes, lane).sums[i] = product.d[lane / 16 * 4 + i][lane % 16];
       }
     }
   }
@@ -182,16 +244,32 @@ Words4 emulated::ldmatrix(const std::byte* row, bool transposed) {
   return operands.result;
 }
 
-void emulated::mma_m16n8k16(DType type, Vec<float, 4>& sums, const Words4& a, const Words2& b) {
-  test::require_unit(MatrixUnit::mma_sync);
-  MmaSync operands{values_of(type), sums, a, b};
-  test::join_wave(MmaSync::run, &operands);
+float emulated::wave_maximum(float value) {
+  Maximum operands{value};
+  test::join_wave(Maximum::run, &operands);
+  return operands.value;
+}
+
+std::uint32_t emulated::dot_bytes(std::uint32_t a, std::uint32_t b, std::uint32_t sum) {
+  for (int i = 0; i < 4; ++i) sum += Bytes::at(Word{{a}}, i) * Bytes::at(Word{{b}}, i);
+  return sum;
+}
+
+void emulated::mma_m16n8(DType type, Vec<float, 4>& sums, const Words4& a, const Words2& b) {
+  if (type == DType::f32) return MmaSync<Tf32>{{}, sums, a, b}.issue();
+  MmaSync<Halves>{{values_of(type)}, sums, a, b}.issue();
+}
+
+void emulated::mma_m16n8(DType /*type*/, Words4& sums, const Words4& a, const Words2& b) {
+  MmaSync<Bytes>{{}, sums, a, b}.issue();
 }
 
 void emulated::mfma_16x16x16(DType type, Vec<float, 4>& sums, const Words2& a, const Words2& b) {
-  test::require_unit(MatrixUnit::mfma);
-  Mfma operands{values_of(type), sums, a, b};
-  test::join_wave(Mfma::run, &operands);
+  Mfma<Halves, Words2>{{values_of(type)}, sums, a, b}.issue();
+}
+
+void emulated::mfma_bytes(Words4& sums, std::uint32_t a, std::uint32_t b) {
+  Mfma<Bytes, Word>{{}, sums, {{a}}, {{b}}}.issue();
 }
 
 }  // namespace faltung::detail::gpu
