@@ -11,6 +11,7 @@ target_sources(faltung PRIVATE
   solvers/gradients.cpp
   solvers/moves.cpp
   solvers/routines.cpp
+  solvers/small_stencil.cpp
   solvers/stencil.cpp)
 set_source_files_properties(backend.cpp TARGET_DIRECTORY faltung PROPERTIES COMPILE_DEFINITIONS
   "FALTUNG_GPU;$<$<BOOL:${FALTUNG_CUDA}>:FALTUNG_CUDA>;$<$<BOOL:${FALTUNG_HIP}>:FALTUNG_HIP>")

@@ -206,6 +206,29 @@ TEST_P(Conformance, IntegerWeightsServePlansOfAnyZeroPoint) {
   }
 }
 
+// Rows of the kernel in one and in several sub-filters, and tiles that overhang.
+TEST_P(Conformance, SmallStencils) {
+  skip_repeats();
+  for (const char* layer :
+       {"g8mb2_ic8oc8_ih9kh3ph1 activation=relu6 residual", "g12mb1_ic12oc12_ih11kh3sh2ph1",
+        "g4mb1_ic4oc4_ih10kh7ph3", "g4mb1_ic4oc4_ih13kh5sh2dh1ph4", "g4mb1_ic4oc4_ih9kh3dh2ph3",
+        "g3mb1_ic3oc6_id4kd3pd1_ih6kh3ph1_iw5kw3pw1", "g8mb3_ic8oc8_iw21kw4pw3"}) {
+    for (const DType type : {f16, bf16, f32}) {
+      for (const Layout layout : kPlainLayouts) {
+        Problem problem = with_kind(Problem::parse(layer), all_in(Pass::forward, type));
+        problem.layout = layout;
+        EXPECT_EQ(detail::survey(problem,
+                                 {.algorithm = Algorithm::depthwise, .device = GetParam().device})
+                      .at(0)
+                      .offer.candidates.back()
+                      .variant,
+                  "small");
+        check(problem, type == bf16 ? Data::non_finite : Data::small_integers);
+      }
+    }
+  }
+}
+
 // Taps in several pieces, strides and dilations with a common factor, and many planes.
 TEST_P(Conformance, LargeStencils) {
   skip_repeats();
@@ -262,10 +285,12 @@ TEST_P(Conformance, LongSumsKeepTheirAccuracy) {
 // Equal terms lose the most to a matrix unit's truncation. The layers are the longest sum that is
 // not settled, in f16 and in f32, and longer ones of each pass.
 TEST_P(Conformance, LongProductsKeepTheirAccuracy) {
+  skip_repeats();
   for (const char* layer : {"mb1_ic12288oc1_iw1kw1 compute=f16", "mb1_ic6144oc1_iw1kw1",
                             "mb1_ic16000oc1_iw1kw1 compute=bf16", "mb1_ic8000oc1_iw1kw1",
                             "mb1_ic1oc1_iw20000kw1 pass=grad_weight compute=f16"}) {
     Problem problem = Problem::parse(layer);
+    if (only_short_products_ && !has_short_factors(problem)) continue;
     problem.x.type = problem.compute.value_or(f32);
     problem.layout = Layout::channels_last;
     const Index terms = multiply_adds(problem);

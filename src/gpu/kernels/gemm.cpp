@@ -35,8 +35,7 @@ class Gemm : public GemmShape<kIndex> {
     main_loop(loader, steps, stages, engine, row_sums);
     barrier();
     // The main loop has no registers to spare for the share, so that is worked out again.
-    TileEpilogue<Shape>(spec, share_of(spec, unhoisted(block)), row_sums, shared,
-                        shared + kTableBytes)
+    TileEpilogue<Shape>(spec, share_of(spec, opaque(block)), row_sums, shared, shared + kTableBytes)
         .run(engine);
   }
 

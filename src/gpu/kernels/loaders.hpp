@@ -65,10 +65,10 @@ class WeightLoader {
   FALTUNG_DEVICE WeightLoader(const GemmSpec& spec, const Share& share, int step,
                               const Target& tile, bool wanted)
       : wanted_(wanted) {
-    const int thread = unhoisted(thread_index());
+    const int thread = opaque(thread_index());
     const int chunk = thread & (Target::kChunks - 1);
     const int row = thread >> 3;
-    steps_ = unhoisted(static_cast<int>(spec.steps));
+    steps_ = opaque(static_cast<int>(spec.steps));
     rows_left_ = spec.n - share.n - row;
     const int first_step = static_cast<int>(share.first_step) + step;
     from_ = spec.weights + chunk * kChunkBytes +

@@ -131,8 +131,8 @@ class PatchLoader {
   FALTUNG_DEVICE void gather() const {
     constexpr int kMostInFlight = 64;  // each load takes a register
     constexpr int kAtOnce = kEach * kWidth < kMostInFlight ? kEach : kMostInFlight / kWidth;
-    const int thread = unhoisted(thread_index());
-    const Index channel = unhoisted(patches_.tensor.channel);
+    const int thread = opaque(thread_index());
+    const Index channel = opaque(patches_.tensor.channel);
     const Reach row = rows_[down_column(thread, 0).row];
     FALTUNG_ROLLED for (int first = 0; first < kEach; first += kAtOnce) {
       Stored elements[kAtOnce][kWidth];
@@ -156,7 +156,7 @@ class PatchLoader {
   }
 
   FALTUNG_DEVICE void convert() const {
-    const int thread = unhoisted(thread_index());
+    const int thread = opaque(thread_index());
     FALTUNG_ROLLED for (int i = 0; i < kEach; ++i) {
       const Place place =
           patches_.tensor.channel == 1 ? along_row(thread, i) : down_column(thread, i);

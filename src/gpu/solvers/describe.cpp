@@ -1,5 +1,6 @@
 #include "gpu/solvers/describe.hpp"
 
+#include <bit>
 #include <cmath>
 #include <cstdlib>
 #include <numeric>
@@ -78,6 +79,13 @@ TensorSpec flat_spec(DType type, const void* data) {
   return tensor_spec({.type = type, .channel = 1}, data);
 }
 
+bool has_aligned_pixels(const TensorSpec& tensor, Index bytes) {
+  const Index bits =
+      std::bit_cast<Index>(tensor.data) |
+      (tensor.batch | tensor.space[0] | tensor.space[1] | tensor.space[2]) * tensor.size;
+  return tensor.channel == 1 && bits % bytes == 0;
+}
+
 Raster raster_of(const Index3& sizes) {
   return {{sizes[0], sizes[1], sizes[2]}};
 }
@@ -112,6 +120,10 @@ DType sum_type(const Conv& conv) {
   const bool wide =
       conv.x.type == DType::f64 || conv.w_type == DType::f64 || conv.y.type == DType::f64;
   return wide ? DType::f64 : DType::f32;
+}
+
+bool has_zero_border(const Conv& conv) {
+  return border_of(conv.padding_mode) == Border::filled && conv.pad_value == 0;
 }
 
 double stored_fill(const Conv& conv) {

@@ -19,6 +19,9 @@ TensorSpec tensor_spec(const Addressing& tensor, const void* data);
 // Adjacent elements, as the channels of one pixel.
 TensorSpec flat_spec(DType type, const void* data);
 
+// Whether channels are adjacent, and every pixel starts at a multiple of `bytes`.
+bool has_aligned_pixels(const TensorSpec& tensor, Index bytes);
+
 Raster raster_of(const Index3& sizes);
 Index3 inputs_of(const Conv& conv);
 Index volume(const Index3& sizes);
@@ -31,6 +34,8 @@ Conv pixels_of_y(const Conv& conv);
 
 // f32, f64 or s32.
 DType sum_type(const Conv& conv);
+
+bool has_zero_border(const Conv& conv);
 
 // What x holds in a filled border.
 double stored_fill(const Conv& conv);

@@ -1,7 +1,5 @@
 #include "gpu/solvers/gemm.hpp"
 
-#include <bit>
-
 #include "core/element.hpp"
 #include "core/message.hpp"
 #include "core/names.hpp"
@@ -67,19 +65,14 @@ Index chunk_elements(DType element) {
   return kChunkBytes / size_of(element);
 }
 
-// Whether channels are adjacent, and every pixel starts a chunk.
 bool is_chunked(const TensorSpec& tensor) {
-  const Index bits =
-      std::bit_cast<Index>(tensor.data) |
-      (tensor.batch | tensor.space[0] | tensor.space[1] | tensor.space[2]) * tensor.size;
-  return tensor.channel == 1 && bits % kChunkBytes == 0;
+  return has_aligned_pixels(tensor, kChunkBytes);
 }
 
 Path path_of(const Conv& conv, const void* data, DType element) {
   const Addressing& x = conv.x;
   const bool fillable =
-      conv.padding_mode == PaddingMode::zeros ||
-      (conv.padding_mode == PaddingMode::constant && (conv.pad_value == 0 || is_integer(element)));
+      has_zero_border(conv) || (conv.padding_mode == PaddingMode::constant && is_integer(element));
   if (!holds(x.type, element) || conv.compute.value_or(element) != element || x.block ||
       !fillable) {
     return Path::general;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "core/solver.hpp"
+#include "gpu/runtime/driver.hpp"
 
 namespace faltung::detail::gpu {
 
@@ -12,5 +13,8 @@ Offer offer_col2im(const Conv& conv, const Context& context);
 Offer offer_gather(const Conv& conv, const Context& context);
 Offer offer_depthwise(const Conv& conv, const Context& context);
 Offer offer_planar(const Conv& conv, const Context& context);
+
+// One more for the depthwise solver, if the kernel is small enough.
+std::optional<Candidate> small_stencil_candidate(const Conv& conv, const Chip& chip);
 
 }  // namespace faltung::detail::gpu

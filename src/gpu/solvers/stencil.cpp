@@ -104,7 +104,12 @@ Offer offer_stencils(const Conv& conv, const Context& context) {
 
 Offer offer_depthwise(const Conv& conv, const Context& context) {
   if (conv.group_in > 1) return Offer::refuse("a group has more than one input channel");
-  return offer_stencils(conv, context);
+  Offer offer = offer_stencils(conv, context);
+  if (auto small = small_stencil_candidate(conv, driver_for(context.device).chip())) {
+    offer.candidates.push_back(std::move(*small));
+    offer.refusal.clear();
+  }
+  return offer;
 }
 
 Offer offer_planar(const Conv& conv, const Context& context) {

@@ -23,6 +23,10 @@ enum class Kernel {
   stencil_s32,
   stencil_gradient_f32,
   stencil_gradient_f64,
+  small_rows_16,  // these four sum in f32; the suffix is the bits of x
+  small_rows_32,
+  small_channels_16,
+  small_channels_32,
 
   first_gemm,  // then one for each of kGemms
 };

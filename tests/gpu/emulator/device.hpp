@@ -15,8 +15,8 @@ int wave_size();
 void barrier();
 double shuffle_xor(double value, int lanes);
 
-template <class Integer>
-Integer unhoisted(Integer value) {
+template <class Value>
+Value opaque(Value value) {
   return value;
 }
 
