@@ -207,8 +207,8 @@ class Comparison {
 };
 
 int compare(bool dry) {
-  static const IdleDriver kIdle;
-  if (dry) detail::gpu::substitute_driver(Device::cuda, &kIdle);
+  static IdleDriver idle;
+  if (dry) detail::gpu::substitute_driver(Device::cuda, &idle);
   const std::string gpu = detail::gpu::driver_for(Device::cuda).list().front();
   fmt::print("{}; cuDNN {}. A ratio is cuDNN's time over ours.\n", gpu, cudnnGetVersion());
   Comparison comparison(dry);

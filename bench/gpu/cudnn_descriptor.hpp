@@ -22,7 +22,8 @@ class Descriptor {
 
   template <class Value>
   Descriptor& set(Name name, cudnnBackendAttributeType_t type, const std::vector<Value>& values) {
-    check(cudnnBackendSetAttribute(get(), name, type, std::ssize(values), values.data()));
+    check(cudnnBackendSetAttribute(get(), name, type, std::ssize(values),
+                                   static_cast<const void*>(values.data())));
     return *this;
   }
   template <class Value>

@@ -55,6 +55,7 @@ class TimedLayer {
     }
 
     std::vector<LayerMemory> memory;
+    memory.reserve(static_cast<std::size_t>(copies_));
     for (Index i = 0; i < copies_; ++i) {
       memory.push_back(
           {x_.data(i), w_.data(i), bias_.data(0), scale_.data(0), y_.data(i), workspace_});

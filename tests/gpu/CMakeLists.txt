@@ -34,8 +34,12 @@ set_tests_properties(gpu_refusal PROPERTIES SKIP_RETURN_CODE 77)
 add_executable(gpu_emulated_test
   emulated_test.cpp emulator/block.cpp emulator/emulator.cpp emulator/instructions.cpp)
 target_link_libraries(gpu_emulated_test PRIVATE gpu_suite gpu_emulated_kernels GTest::gtest_main)
-# One process for each chip, so that they can run side by side. The first takes longest.
-foreach(chip sm_90 gfx90a gfx1030)
+# One process for each chip, so that they can run side by side. The first takes longest, and gets two.
+add_test(NAME gpu_emulated_sm_90_random
+  COMMAND gpu_emulated_test --gtest_brief=1 --gtest_filter=*Random*/sm_90)
+add_test(NAME gpu_emulated_sm_90
+  COMMAND gpu_emulated_test --gtest_brief=1 --gtest_filter=*/sm_90-*Random*)
+foreach(chip gfx90a gfx1030)
   add_test(NAME gpu_emulated_${chip}
     COMMAND gpu_emulated_test --gtest_brief=1 --gtest_filter=*/${chip})
 endforeach()

@@ -51,8 +51,10 @@ class Conformance : public GpuTest {
     Random random = random_for(problem);
     Handover handover = Handover::draw(random);
     handover.site.misalignment *= 8;  // a GPU wants its elements aligned
-    const Options options{
-        .math = math, .device = GetParam().device, .constant_weights = handover.constant_weights};
+    const Options options{.algorithm = algorithm_,
+                          .math = math,
+                          .device = GetParam().device,
+                          .constant_weights = handover.constant_weights};
     const std::string chosen = detail::label(Plan(problem, options));
     Trial trial(problem, draw_values(random, problem, data), handover);
     Judge judge(trial, data);
@@ -124,6 +126,7 @@ class Conformance : public GpuTest {
   }
 
   std::set<std::string_view> solvers_;
+  Algorithm algorithm_ = Algorithm::automatic;
   double most_cycles_ = kMostEmulatedCycles;
   bool only_short_products_ = false;
 };
@@ -208,7 +211,7 @@ TEST_P(Conformance, IntegerWeightsServePlansOfAnyZeroPoint) {
 
 // Rows of the kernel in one and in several sub-filters, and tiles that overhang.
 TEST_P(Conformance, SmallStencils) {
-  skip_repeats();
+  algorithm_ = Algorithm::depthwise;
   for (const char* layer :
        {"g8mb2_ic8oc8_ih9kh3ph1 activation=relu6 residual", "g12mb1_ic12oc12_ih11kh3sh2ph1",
         "g4mb1_ic4oc4_ih10kh7ph3", "g4mb1_ic4oc4_ih13kh5sh2dh1ph4", "g4mb1_ic4oc4_ih9kh3dh2ph3",
@@ -217,8 +220,7 @@ TEST_P(Conformance, SmallStencils) {
       for (const Layout layout : kPlainLayouts) {
         Problem problem = with_kind(Problem::parse(layer), all_in(Pass::forward, type));
         problem.layout = layout;
-        EXPECT_EQ(detail::survey(problem,
-                                 {.algorithm = Algorithm::depthwise, .device = GetParam().device})
+        EXPECT_EQ(detail::survey(problem, {.algorithm = algorithm_, .device = GetParam().device})
                       .at(0)
                       .offer.candidates.back()
                       .variant,
@@ -282,19 +284,26 @@ TEST_P(Conformance, LongSumsKeepTheirAccuracy) {
   }
 }
 
-// Equal terms lose the most to a matrix unit's truncation. The layers are the longest sum that is
-// not settled, in f16 and in f32, and longer ones of each pass.
+// The worst case: one large term, and then small ones that together, in a matrix instruction or in
+// a step, make just under half of its last bit. The first three sums are the longest not settled.
 TEST_P(Conformance, LongProductsKeepTheirAccuracy) {
+  struct Case {
+    const char* layer;
+    int together;
+  };
   skip_repeats();
-  for (const char* layer : {"mb1_ic12288oc1_iw1kw1 compute=f16", "mb1_ic6144oc1_iw1kw1",
-                            "mb1_ic16000oc1_iw1kw1 compute=bf16", "mb1_ic8000oc1_iw1kw1",
-                            "mb1_ic1oc1_iw20000kw1 pass=grad_weight compute=f16"}) {
+  for (const auto& [layer, together] :
+       {Case{"mb1_ic6144oc1_iw1kw1 compute=f16", 1}, Case{"mb1_ic6144oc1_iw1kw1 compute=bf16", 64},
+        Case{"mb1_ic3072oc1_iw1kw1", 1}, Case{"mb1_ic12000oc1_iw1kw1 compute=f16", 64},
+        Case{"mb1_ic6000oc1_iw1kw1", 32},
+        Case{"mb1_ic1oc1_iw6000kw1 pass=grad_weight compute=bf16", 1}}) {
     Problem problem = Problem::parse(layer);
     if (only_short_products_ && !has_short_factors(problem)) continue;
     problem.x.type = problem.compute.value_or(f32);
     problem.layout = Layout::channels_last;
     const Index terms = multiply_adds(problem);
-    const Values values{.input = Elements(terms, 0.7), .weights = Elements(terms, 1.3)};
+    Values values{.input = Elements(terms, 0.99 / 16 / together), .weights = Elements(terms, 1)};
+    values.input[0] = values.weights[0] = 1024;
     const double expected = reference_result(problem, values).at(0);
     for_each_product(problem, values, [&](const Elements& result) {
       EXPECT_NEAR(result.at(0), expected, 1e-5 * expected);

@@ -20,8 +20,9 @@ enum class Over { taps, pixels };
 // the widest tiles do without, up to kMostShortSteps.
 enum class Length { bounded, any };
 
-// Equal terms, the worst case, then leave an error of 4.3e-6, beside up to 2.7e-6 within a step.
-inline constexpr Index kMostShortSteps = 192;
+// Adding a step loses at most 2^-24 of the magnitudes' sum, and the truncations within steps lose
+// at most 72 times that. This many steps then stay below 1e-5.
+inline constexpr Index kMostShortSteps = 96;
 
 struct GemmVariant {
   MatrixUnit unit;
