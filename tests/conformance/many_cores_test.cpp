@@ -136,6 +136,7 @@ TEST_P(ManyCoresBits, AreThoseOfOne) {
            "mb1_ic48oc72_ih20kh3ph1",
            "mb1_ic300oc2_ih9kh7ph3_iw35kw7pw3",
            "g72mb1_ic72oc72_ih30kh7ph3",
+           "g3mb1_ic3oc3_id12kd5pd2_ih24kh5ph2_iw32kw5pw2",
            "mb1_ic2oc3_ih90kh5ph2 padding_mode=replicate",
        }) {
     for (Problem problem : in_both_layouts(layer)) {

@@ -58,4 +58,12 @@ Dots::Dots(const Backend& backend, const Demand& demand) {
   }
 }
 
+Dots Dots::with_steps(const Demand& demand) const {
+  Dots dots = *this;
+  dots.spec_.x_step = demand.x_step;
+  dots.spec_.tap_step = spec_.taps > 1 ? demand.tap_step : 0;
+  dots.spec_.y_step = demand.y_step;
+  return dots;
+}
+
 }  // namespace faltung::detail

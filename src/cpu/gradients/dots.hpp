@@ -21,6 +21,8 @@ class Dots {
   };
 
   Dots(const Backend& backend, const Demand& demand);
+  // The same tiles, for buffers with other steps.
+  Dots with_steps(const Demand& demand) const;
 
   const DotSpec& spec() const { return spec_; }
   Index row_lines(Index taps) const { return ceil_div(taps, spec_.taps); }

@@ -1,6 +1,7 @@
 #include "cpu/gradients/lanewise_scheme.hpp"
 
 #include <cstdlib>
+#include <numeric>
 
 #include "cpu/blocks/cost.hpp"
 
@@ -25,10 +26,9 @@ LanewiseBlock LanewiseScheme::block(Index number) const {
 }
 
 LanewiseScheme::Sizes LanewiseScheme::block_size() const {
-  Sizes block = given_size.value_or(whole);
+  Sizes block = whole;
   const Index count = even_size(ceil_div(conv.groups, vector_groups), most_vectors);
   block[0] = count * vector_groups;
-  if (given_size) return block;
   if (planar) {  // pixels are read by the cache line
     block[1] =
         even_size(conv.group_in, is_contiguous(conv.x, along) ? kPlanarChannels : kLineFloats);
@@ -94,14 +94,15 @@ Dots LanewiseScheme::make_dots() const {
   const Index strands = inlet.cells(inner).strands;
   // A planar input is seldom aligned, and takes two loads where it spans two cache lines.
   const double split = planar && size[4] > 1 ? 1.0 * lanes / kLineFloats : 0;
-  return {backend,
-          {.rows = rows(),
-           .taps = taps,
-           .count = vectors_along(tour.shape(), inner),
-           .x_step = inlet.output_pitch(inner) * vector_cells[inner],
-           .tap_step = strands == 1 || strands == taps ? inlet.tap_offset(inner, 1) : 0,
-           .y_step = y_pitches.cell[inner] * vector_cells[inner],
-           .x_loads = 1 + split}};
+  const Dots::Demand demand{
+      .rows = rows(),
+      .taps = taps,
+      .count = vectors_along(tour.shape(), inner),
+      .x_step = inlet.output_pitch(inner) * vector_cells[inner],
+      .tap_step = strands == 1 || strands == taps ? inlet.tap_offset(inner, 1) : 0,
+      .y_step = y_pitches.cell[inner] * vector_cells[inner],
+      .x_loads = 1 + split};
+  return narrowing ? narrowing->dots.with_steps(demand) : Dots(backend, demand);
 }
 
 // Of the outputs, those that a tile with this many taps of the axis has to visit.
@@ -157,9 +158,34 @@ double LanewiseScheme::task_cycles() const {
   return blocks() * (tour.full_boxes() * per_box + writing + cost::kTask);
 }
 
+// Groups go first, and then the rows of taps, outermost first. Those are cut only between tiles,
+// since the padding that a weight skips depends on the other taps of its tile.
+std::optional<LanewiseScheme::Sizes> LanewiseScheme::halved(Sizes block) const {
+  if (block[0] > vector_groups) {
+    block[0] = round_up(ceil_div(block[0], 2), vector_groups);
+    return block;
+  }
+  const Index tile_lines = dots.spec().lines;
+  if (deals(conv.group_in) ||
+      (tile_lines > 1 && size != Sizes{size[0], size[1], whole[2], whole[3], whole[4]})) {
+    return std::nullopt;
+  }
+  Index lines = rows() * dots.row_lines(size[2 + inner]);
+  for (const int d : {1, 2, 2 + outer}) {
+    lines /= size[d];
+    if (block[d] == 1) continue;
+    const Index granule = tile_lines / std::gcd(tile_lines, lines);
+    const Index half = round_up(ceil_div(block[d], 2), granule);
+    if (half >= block[d] || (granule > 1 && size[d] < whole[d])) break;
+    block[d] = half;
+    return block;
+  }
+  return std::nullopt;
+}
+
 Unsliced LanewiseScheme::unsliced() const {
   Sizes narrowest = size;
-  narrowest[0] = vector_groups;
+  while (const auto next = halved(narrowest)) narrowest = *next;
   return {blocks(), piece_count(whole, narrowest), 1.0 * blocks() * block_floats(), task_cycles()};
 }
 
@@ -179,11 +205,11 @@ LanewiseScheme LanewiseScheme::with_enough_boxes() const {
 }
 
 LanewiseScheme LanewiseScheme::with_blocks(Index count) const {
-  LanewiseScheme scheme = *this;
-  while (scheme.blocks() < count && scheme.vectors > 1) {
-    scheme = {conv, backend, along, ceil_div(scheme.vectors, 2), most_positions, tour, size};
+  Sizes block = size;
+  for (auto next = halved(block); next && piece_count(whole, block) < count; next = halved(block)) {
+    block = *next;
   }
-  return scheme;
+  return {conv, backend, along, most_vectors, most_positions, Narrowing{block, tour, dots}};
 }
 
 Index LanewiseScheme::slices() const {

@@ -26,9 +26,14 @@ struct LanewiseScheme {
   Along along;
   Index most_vectors;                                        // of groups in a block
   Index most_positions = std::numeric_limits<Index>::max();  // in a box
-  // Those of the scheme that this one is a narrower form of.
-  std::optional<Tour> given_tour = {};
-  std::optional<Sizes> given_size = {};
+
+  // Smaller blocks, with the boxes and tiles that were chosen for the usual ones.
+  struct Narrowing {
+    Sizes size;
+    Tour tour;
+    Dots dots;
+  };
+  std::optional<Narrowing> narrowing = {};
 
   bool planar = along == Along::width;
   bool skips_padding = padding_is_zero(conv);
@@ -42,10 +47,10 @@ struct LanewiseScheme {
 
   Sizes whole = {conv.groups, conv.group_in, conv.axes[0].kernel, conv.axes[1].kernel,
                  conv.axes[2].kernel};
-  Sizes size = block_size();
+  Sizes size = narrowing ? narrowing->size : block_size();
   Index vectors = ceil_div(size[0], vector_groups);
   bool y_in_place = can_leave_y();
-  Tour tour = given_tour ? *given_tour : make_tour();
+  Tour tour = narrowing ? narrowing->tour : make_tour();
   Inlet inlet = x_inlet(tour.shape());
   Pitches y_pitches = pitches_of_y(tour.shape());
   Dots dots = make_dots();
@@ -71,7 +76,7 @@ struct LanewiseScheme {
 
   // With boxes enough for many threads, as far as that costs little.
   LanewiseScheme with_enough_boxes() const;
-  // With fewer groups in a block, until there are `count` blocks. That changes no sum.
+  // With smaller blocks, until there are `count` blocks. That changes no sum.
   LanewiseScheme with_blocks(Index count) const;
 
   Index slices() const;
@@ -92,6 +97,7 @@ struct LanewiseScheme {
   double filter_cycles() const;
   double gather_cycles() const;
   double task_cycles() const;  // of all tasks
+  std::optional<Sizes> halved(Sizes block) const;
   Unsliced unsliced() const;
 };
 
