@@ -58,6 +58,20 @@ class GraphLayer {
     return all;
   }
 
+  // Throws if cuDNN finds fault with the description. It needs no GPU for that.
+  void validate(const LayerMemory& memory) const {
+    operation_graph().finalize();
+    arguments(memory);
+  }
+
+ private:
+  using Field = void* LayerMemory::*;
+
+  Descriptor operation_graph() const {
+    return Descriptor(CUDNN_BACKEND_OPERATIONGRAPH_DESCRIPTOR)
+        .link(CUDNN_ATTR_OPERATIONGRAPH_OPS, operations_);
+  }
+
   Descriptor arguments(const LayerMemory& memory) const {
     std::vector<Index> ids;
     std::vector<void*> addresses;
@@ -71,9 +85,6 @@ class GraphLayer {
         .set(CUDNN_ATTR_VARIANT_PACK_WORKSPACE, CUDNN_TYPE_VOID_PTR, memory.workspace.data())
         .finalize();
   }
-
- private:
-  using Field = void* LayerMemory::*;
 
   Descriptor tensor(cudnnDataType_t type, const std::vector<Index>& shape) {
     const bool last = layer_.is_channels_last();
@@ -148,9 +159,8 @@ class GraphLayer {
 
   std::vector<Descriptor> ranked_engines(cudnnHandle_t handle) const {
     constexpr Index kMostOfEachMode = 24;
-    Descriptor graph(CUDNN_BACKEND_OPERATIONGRAPH_DESCRIPTOR);
-    graph.set(CUDNN_ATTR_OPERATIONGRAPH_HANDLE, CUDNN_TYPE_HANDLE, handle)
-        .link(CUDNN_ATTR_OPERATIONGRAPH_OPS, operations_);
+    Descriptor graph = operation_graph();
+    graph.set(CUDNN_ATTR_OPERATIONGRAPH_HANDLE, CUDNN_TYPE_HANDLE, handle);
     std::vector<Descriptor> all;
     if (!graph.try_finalize()) return all;
     for (const cudnnBackendHeurMode_t mode : {CUDNN_HEUR_MODE_A, CUDNN_HEUR_MODE_FALLBACK}) {

@@ -31,7 +31,8 @@ class CudnnPeer {
     std::optional<GraphLayer> bare;
     if (!layer.is_integer()) bare.emplace(layer, std::nullopt);
     if (stopwatch_.is_dry()) {
-      (bare ? *bare : fused.front()).arguments(copies.front());
+      for (const GraphLayer& graph : fused) graph.validate(copies.front());
+      if (bare) bare->validate(copies.front());
       return {"not run", 1};
     }
 
