@@ -62,7 +62,7 @@ std::string measure(const Tile& tile, Index channels) {
   const Plan plan = make_plan(problem, {}, detail::kWinograd, winograd_candidate(scheme, 0));
   const Dims x = problem.x_shape();
   const Dims w = problem.w_shape();
-  const bool admitted = scheme.expected_error() <= detail::WinogradScheme::kMostError;
+  const bool admitted = scheme.is_accurate();
   return fmt::format(" {:.1f}{} | {:.1f} / {:.1f} / {:.1f} |", scheme.expected_error() * 1e6,
                      admitted ? "" : ", refused",
                      error_of(plan, draw(x, -1, 1), draw(w, -1, 1)) * 1e6,

@@ -1,4 +1,4 @@
-"""How the PyTorch benchmarks take their times. Import it before PyTorch."""
+"""How the benchmarks take their times. Import it before PyTorch."""
 
 import os
 import statistics

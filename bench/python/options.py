@@ -1,4 +1,4 @@
-"""The command line that the PyTorch benchmarks share."""
+"""The command line that the benchmarks share."""
 
 import argparse
 from collections.abc import Collection

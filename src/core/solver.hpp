@@ -30,12 +30,12 @@ class Team {
 
 // The memory of one run.
 struct Operands {
-  const void* input = nullptr;     // x, or y in grad_input
-  void* output = nullptr;          // y, or x in grad_input
-  const void* residual = nullptr;  // may equal `output`
-  const float* scales = nullptr;   // requantising only: one for each output channel
-  const void* grad_y = nullptr;    // grad_weight only, which writes to `filter`
-  Filter filter = {};
+  const void* input = nullptr;        // x, or y in grad_input
+  void* output = nullptr;             // y, or x in grad_input
+  const void* residual = nullptr;     // may equal `output`
+  const float* scales = nullptr;      // requantising only: one for each output channel
+  const void* grad_y = nullptr;       // grad_weight only, which writes to `filter`
+  Filter filter = {};                 // the plain weights, which Winograd's repairs read
   const std::byte* packed = nullptr;  // what Routine::pack wrote
   std::byte* shared = nullptr;        // workspace common to all threads
 };

@@ -36,6 +36,9 @@ target_sources(faltung PRIVATE
   gradients/whole_numbers.cpp
   gradients/winograd.cpp
   gradients/winograd_scheme.cpp
+  guard/guard.cpp
+  guard/repair.cpp
+  guard/weight_bounds.cpp
   solvers/depthwise.cpp
   solvers/direct.cpp
   solvers/few_outputs.cpp
@@ -54,17 +57,24 @@ target_sources(faltung PRIVATE
   transposed/fold_scheme.cpp
   transposed/phases.cpp
   transposed/windows.cpp
+  winograd/guard_axis.cpp
   winograd/input.cpp
   winograd/matrices.cpp
   winograd/output.cpp
   winograd/product.cpp
+  winograd/rows_guard.cpp
   winograd/rows_scheme.cpp
+  winograd/rows_weights.cpp
   winograd/scheme.cpp
   winograd/split.cpp
+  winograd/tile_choice.cpp
+  winograd/tile_guard.cpp
 )
 # Their plain loops over weights are left to the compiler to vectorise.
 set_source_files_properties(blocks/weights.cpp blocks/words.cpp TARGET_DIRECTORY faltung
   PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O3>)
+set_source_files_properties(guard/guard.cpp guard/repair.cpp guard/weight_bounds.cpp
+  TARGET_DIRECTORY faltung PROPERTIES COMPILE_OPTIONS "-fopenmp-simd;-fno-trapping-math;$<$<CONFIG:Release>:-O3>")
 
 # Tensors need no alignment, and Highway's unaligned loads and stores take pointers to elements.
 if(CMAKE_CXX_FLAGS MATCHES "-fsanitize=[a-z,]*undefined")

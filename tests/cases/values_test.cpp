@@ -144,7 +144,7 @@ TEST_P(HardValues, LongSumsOfEqualTermsKeepThirteenDigitsInF64) {
   }
 }
 
-// With fast math, Winograd would drown the neighbours of a huge value in its rounding error.
+// With fast math the neighbours of a huge value stay accurate, but their bits may change.
 TEST_P(HardValues, StrictOutputsDependOnTheirWindowAlone) {
   const Options options = options_for({}, Math::strict);
   for (const char* text : {"mb1_ic16oc16_ih12kh3ph1", "g16mb1_ic16oc16_ih12kh7ph3"}) {

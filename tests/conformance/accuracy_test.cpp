@@ -3,6 +3,7 @@
 #include "conformance/samples.hpp"
 #include "support/random_problem.hpp"
 #include "support/solver_test.hpp"
+#include "support/wild_values.hpp"
 
 namespace faltung::test {
 namespace {
@@ -61,6 +62,27 @@ TEST_P(Accuracy, NanAndInfinityStayInTheirWindowAndGroup) {
   }
   for (const Problem& problem : random_problems(test_seed() + 1, problem_count(0.25))) {
     check(problem, Data::non_finite);
+  }
+}
+
+TEST_P(Accuracy, ErrorsFollowEachOutputsOwnWindow) {
+  for (const Pass pass : {Pass::forward, Pass::grad_input}) {
+    for (const Problem& problem : transformed_layers())
+      check(with_kind(problem, {pass}), Data::wild);
+    for (const Problem& problem : random_problems(test_seed() + 4, problem_count(0.1), {pass})) {
+      check(problem, Data::wild);
+    }
+  }
+  for (const Kind& kind : kinds()) {
+    const Problem problem = with_kind(typical_layers().front(), kind);
+    if (takes_wild_data(problem)) check(problem, Data::wild);
+  }
+}
+
+TEST_P(Accuracy, WholeWeightsOnWholeDataGiveExactSums) {
+  for (const Pass pass : {Pass::forward, Pass::grad_input}) {
+    for (const Problem& problem : transformed_layers())
+      check(with_kind(problem, {pass}), Data::whole);
   }
 }
 

@@ -13,6 +13,7 @@
 #include "support/judge.hpp"
 #include "support/random_problem.hpp"
 #include "support/solver_test.hpp"
+#include "support/wild_values.hpp"
 
 namespace faltung::test {
 namespace {
@@ -42,7 +43,9 @@ class Campaign : public testing::Test {
                           .isa = target.isa,
                           .threads = handover.threads,
                           .constant_weights = handover.constant_weights};
-    const Data data = random.pick({Data::small_integers, Data::small_integers, Data::non_finite});
+    const Data data =
+        random.pick({Data::small_integers, Data::small_integers, Data::non_finite, Data::whole,
+                     takes_wild_data(problem) ? Data::wild : Data::small_integers});
     const std::string note =
         concat("\n  FALTUNG_TEST_SEED=", test_seed(), " FALTUNG_TEST_REPLAY='", problem.to_string(),
                "'\n  ", name_of(target.isa), " with ", target.l2_bytes, " bytes of L2, ",

@@ -70,6 +70,7 @@ TEST(ManyCores, ALongLayerHasATaskForEachInEveryPass) {
            "g32mb1_ic256oc256_ih112kh3sh2ph1",
            "g256mb2_ic256oc256_ih56kh5ph2",
            "mb1_ic1oc1_ih2000kh5ph2",
+           "g64mb1_ic64oc64_ih56kh31ph15",
            "mb6_ic768oc4_ih13kh7ph3_iw33kw7pw3",
            "mb1_ic32oc32_id24kd5pd2",
            "mb1_ic128oc128_ih56kh3ph1 padding_mode=reflect",
@@ -138,6 +139,7 @@ TEST_P(ManyCoresBits, AreThoseOfOne) {
            "g72mb1_ic72oc72_ih30kh7ph3",
            "g3mb1_ic3oc3_id12kd5pd2_ih24kh5ph2_iw32kw5pw2",
            "mb1_ic2oc3_ih90kh5ph2 padding_mode=replicate",
+           "mb1_ic1oc1_ih70kh21ph10",
        }) {
     for (Problem problem : in_both_layouts(layer)) {
       for (const Pass pass : kPasses) {

@@ -25,17 +25,17 @@ Trial last_sample(const Trial& whole) {
 }
 
 // Real numbers, whose sums show their order.
-Trial real_trial(const Problem& problem) {
+Trial real_trial(const Problem& problem, Data data = Data::zero_mean) {
   Random random = random_for(problem);
-  return {problem, draw_values(random, problem, Data::zero_mean)};
+  return {problem, draw_values(random, problem, data)};
 }
 
 class SameBits : public SolverTest {
  protected:
-  void check_threads(const Problem& problem) {
+  void check_threads(const Problem& problem, Data data = Data::zero_mean) {
     const Options alone = options_for({.threads = 1});
     if (candidates(problem, alone).empty()) return;
-    Trial trial = real_trial(problem);
+    Trial trial = real_trial(problem, data);
     for_each_candidate(problem, alone, "then more threads", [&](const Candidate& candidate) {
       const Elements expected = trial.run(plan_for(problem, alone, candidate));
       for (const int threads : {2, 3, 4}) {
@@ -58,6 +58,10 @@ TEST_P(SameBits, ForOneToFourThreadsOnLargeLayers) {
   for (const Problem& problem : large_layers()) {
     for (const Pass pass : kPasses) check_threads(with_kind(problem, {pass}));
   }
+}
+
+TEST_P(SameBits, WhereverTheGuardRepairs) {
+  for (const Problem& problem : transformed_layers()) check_threads(problem, Data::wild);
 }
 
 TEST_P(SameBits, ForEveryBatchSizeWithStrictMath) {

@@ -105,6 +105,19 @@ std::vector<Problem> large_layers() {
   });
 }
 
+std::vector<Problem> transformed_layers() {
+  return parse_all({
+      "mb1_ic64oc20_ih24kh3ph1",
+      "mb1_ic256oc8_ih12kh3ph1",
+      "mb2_ic3oc16_ih40kh7sh2ph3",
+      "mb1_ic16oc8_id12kd3pd1",
+      "mb1_ic40oc12_iw300kw11dw2pw15",
+      "g2mb1_ic24oc40_ih20kh4sh2ph1 padding_mode=reflect",
+      "mb1_ic1oc1_ih40kh21ph10_iw70kw23pw11",
+      "g12mb1_ic24oc12_ih20kh9ph4",
+  });
+}
+
 std::vector<Problem> long_sums() {
   return parse_all({
       "mb1_ic512oc32_ih8kh3ph1",

@@ -19,4 +19,7 @@ std::vector<Problem> large_layers();
 // Thousands of products in each output.
 std::vector<Problem> long_sums();
 
+// Small layers with room for the largest of Winograd's tiles, one of each kind that it transforms.
+std::vector<Problem> transformed_layers();
+
 }  // namespace faltung::test

@@ -134,15 +134,21 @@ TEST(Chunks, FoldEachCellOntoItsSource) {
 TEST(Matrices, MultiplyEachTapByItsOwnInputAlone) {
   for (Index outputs = 1; outputs < kMaxPoints; ++outputs) {
     for (Index taps = 2; outputs + taps - 1 <= kMaxPoints && outputs > 1; ++taps) {
-      const Matrices& m = matrices(outputs, taps);
-      for_each_index(Index3{outputs, taps, m.input.columns}, [&](const Index3& at) {
-        const auto [output, tap, input] = at;
-        double factor = 0;
-        for (int p = 0; p < m.input.rows; ++p) {
-          factor += 1.0 * m.output.at[output][p] * m.filter.at[p][tap] * m.input.at[p][input];
-        }
-        EXPECT_NEAR(factor, input == output + tap ? 1 : 0, 1e-5);
-      });
+      const Index points = outputs + taps - 1;
+      for (Index stored = points; stored <= kMaxPoints; ++stored) {
+        if (!stored_points_include(stored, points)) continue;
+        const Matrices& m = matrices(outputs, taps, stored);
+        const Matrix& filter = matrices(stored + 1 - taps, taps, stored).filter;
+        for_each_index(Index3{outputs, taps, points}, [&](const Index3& at) {
+          const auto [output, tap, input] = at;
+          double factor = 0;
+          for (int p = 0; p < points; ++p) {
+            factor += 1.0 * m.output.at[output][p] * filter.at[m.stored_point[p]][tap] *
+                      m.input.at[p][input];
+          }
+          EXPECT_NEAR(factor, input == output + tap ? 1 : 0, 1e-5);
+        });
+      }
     }
   }
 }

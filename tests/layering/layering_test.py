@@ -19,6 +19,7 @@ LAYERS = [
     "cpu",
     "cpu/blocks",
     "cpu/columns",
+    "cpu/guard",
     "cpu/winograd",
     "cpu/solvers",
     "cpu/transposed",

@@ -1,2 +1,2 @@
-faltung_add_test(planner_test choice_test.cpp run_test.cpp weights_test.cpp)
+faltung_add_test(planner_test choice_test.cpp run_test.cpp sizes_test.cpp weights_test.cpp)
 target_link_libraries(planner_test PRIVATE faltung_test_allocations)

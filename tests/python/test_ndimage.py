@@ -163,7 +163,7 @@ def test_large_kernels_with_some_zeros_summed_in_float32(shape, kernel, origin, 
     assert np.linalg.norm(actual - expected) <= 1e-5 * np.linalg.norm(expected)
 
 
-@pytest.mark.parametrize("patch", [np.nan, -np.inf])
+@pytest.mark.parametrize("patch", [0, 1e-6, 1e6, np.nan, -np.inf])
 @pytest.mark.parametrize("corner", [0, 1])
 def test_a_patch_does_not_disturb_the_float32_sums_around_it(patch, corner):
     image = RANDOM.uniform(1, 2, (430, 470)).astype(np.float32)

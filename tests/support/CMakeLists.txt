@@ -8,7 +8,8 @@ add_library(faltung_test_support STATIC
   strides.cpp
   tensor.cpp
   trial.cpp
-  values.cpp)
+  values.cpp
+  wild_values.cpp)
 target_link_libraries(faltung_test_support PUBLIC faltung::internal GTest::gmock)
 target_include_directories(faltung_test_support PUBLIC ${PROJECT_SOURCE_DIR}/tests)
 

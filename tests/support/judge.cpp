@@ -104,9 +104,10 @@ Judge::Judge(const Trial& trial, Data data)
 testing::AssertionResult Judge::operator()(const Elements& result, Algorithm family) {
   const Problem& problem = trial_.problem();
   const DType type = output_type(problem);
+  if (data_ == Data::wild) return within_own_windows(result);
   const bool whole_numbers = data_ == Data::small_integers || data_ == Data::non_finite;
-  const bool exact_sums =
-      (whole_numbers || data_ == Data::subnormal) && family != Algorithm::winograd;
+  const bool exact_sums = data_ == Data::whole || ((whole_numbers || data_ == Data::subnormal) &&
+                                                   family != Algorithm::winograd);
   const bool exact = detail::is_integer(type) || (exact_sums && is_exact(problem.activation));
 
   // A norm would not notice one lost product. Among whole numbers it shows in its own element.
@@ -137,14 +138,38 @@ double Judge::allowed_error(bool exact_sums) {
   double scale = norm(expected_);
   if (data_ != Data::zero_mean && data_ != Data::post_relu) {
     // At least that of elements of size 1: an activation's tail has no relative accuracy.
-    scale = std::max(exact_sums ? scale : magnitude(), std::sqrt(std::ssize(expected_)));
+    scale = std::max(exact_sums ? scale : norm(magnitudes()), std::sqrt(std::ssize(expected_)));
   }
   return (type == DType::f64 ? 1e-13 : 1e-5) * scale + coarse_step(type) * norm(expected_);
 }
 
-// The norm of conv(|x|, |w|).
-double Judge::magnitude() {
-  if (!magnitude_) {
+testing::AssertionResult Judge::within_own_windows(const Elements& result) {
+  const Problem& problem = trial_.problem();
+  if (result.empty() && expected_.empty()) return testing::AssertionSuccess();
+  const DType type = output_type(problem);
+  const Index channels = problem.pass == Pass::forward ? problem.out_channels : problem.in_channels;
+  const Index positions = std::ssize(expected_) / problem.batch / channels;
+  const Index group_size = channels / problem.groups * positions;
+  const auto place = [&](Index i) { return i / group_size * positions + i % positions; };
+  Elements largest(problem.batch * problem.groups * positions);
+  for (Index i = 0; i < std::ssize(expected_); ++i) {
+    largest[place(i)] = std::max(largest[place(i)], magnitudes()[i]);
+  }
+
+  const double tolerance = type == DType::f64 ? 1e-12 : 1e-4;
+  // An activation's tail has no relative accuracy, and f16 has none below its normal range.
+  const double floor =
+      (is_exact(problem.activation) ? 0 : 1e-6) + (type == DType::f16 ? 0x1p-23 : 0);
+  Index i = 0;
+  return compare(problem, result, expected_, [&](double got, double want) {
+    const double allowed = tolerance * largest[place(i++)] + coarse_step(type) * std::abs(want);
+    return got == want || std::abs(got - want) <= allowed + floor;
+  });
+}
+
+// conv(|x|, |w|).
+const Elements& Judge::magnitudes() {
+  if (!magnitudes_) {
     Problem problem = trial_.problem();
     problem.activation = {};
     problem.pad_value = std::abs(problem.pad_value);
@@ -152,9 +177,9 @@ double Judge::magnitude() {
     for (Elements* elements : {&values.input, &values.weights, &values.bias, &values.residual}) {
       for (double& element : *elements) element = std::isfinite(element) ? std::abs(element) : 0;
     }
-    magnitude_ = norm(remembered_result(problem, values));
+    magnitudes_ = remembered_result(problem, values);
   }
-  return *magnitude_;
+  return *magnitudes_;
 }
 
 testing::AssertionResult same_bits(const Problem& problem, const Elements& result,

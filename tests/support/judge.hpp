@@ -20,12 +20,13 @@ class Judge {
 
  private:
   double allowed_error(bool exact_sums);
-  double magnitude();
+  testing::AssertionResult within_own_windows(const Elements& result);
+  const Elements& magnitudes();
 
   const Trial& trial_;
   Data data_;
   Elements expected_;
-  std::optional<double> magnitude_;
+  std::optional<Elements> magnitudes_;
 };
 
 testing::AssertionResult same_bits(const Problem& problem, const Elements& result,

@@ -6,6 +6,7 @@
 #include "core/element.hpp"
 #include "support/kinds.hpp"
 #include "support/strides.hpp"
+#include "support/wild_values.hpp"
 
 namespace faltung::test {
 namespace {
@@ -16,8 +17,10 @@ double draw(Random& random, DType type, Data data) {
   if (type == DType::s32) return static_cast<double>(random.between(-50'000, 50'000));
   switch (data) {
     case Data::small_integers:
+    case Data::whole:
     case Data::non_finite: return static_cast<double>(random.between(-4, 4));
     case Data::subnormal: return static_cast<double>(random.between(-4, 4)) * 0x1p-140;
+    case Data::wild:
     case Data::zero_mean: return random.uniform(-1, 1);
     case Data::post_relu: return std::max(random.uniform(-1, 1), 0.0);
     case Data::large_mean: return random.uniform(9, 11);
@@ -65,6 +68,7 @@ Values draw_values(Random& random, const Problem& problem, Data data) {
   const DType input_type = transposed ? problem.y.type : problem.x.type;
   const Index channels = transposed ? problem.in_channels : problem.out_channels;
   const Index results = element_count(result_shape(problem));
+  if (data == Data::wild) return draw_wild_values(random, problem);
 
   Values values;
   values.input = draw_many(random, element_count(input_shape(problem)), input_type, data);
@@ -80,6 +84,11 @@ Values draw_values(Random& random, const Problem& problem, Data data) {
   }
   values.weights =
       draw_many(random, element_count(problem.w_shape()), problem.w.type, weights_for(data));
+  // With whole weights Winograd would leave every position to direct sums.
+  if ((data == Data::small_integers || data == Data::non_finite) &&
+      !detail::is_integer(problem.w.type)) {
+    for (double& weight : values.weights) weight += 0.5;
+  }
   if (problem.residual) values.residual = draw_many(random, results, DType::f32, data);
   if (detail::is_integer(problem.w.type)) draw_quantization(random, problem, channels, values);
   return values;

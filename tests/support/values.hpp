@@ -9,17 +9,20 @@ namespace faltung::test {
 
 // What the floating-point tensors hold. Integer ones always span their type's range.
 enum class Data {
-  small_integers,  // sums are exact in any order
+  small_integers,  // with weights halfway between them; sums are exact in any order
   non_finite,      // the same, with a NaN and some infinities in the input
   subnormal,       // the same, with the input scaled below the normal range of f32
   zero_mean,
   post_relu,   // the weights still have zero mean
   large_mean,  // in input and weights
   constant,    // every rounding error has the same sign
+  whole,       // small integers with whole weights, which every solver must sum exactly
+  wild,        // spikes, steps and holes of any size, with no bias or residual to hide an error
 };
 
-inline constexpr std::array kDataNames{"small integer", "non-finite", "subnormal", "zero-mean",
-                                       "post-ReLU",     "large-mean", "constant"};
+inline constexpr std::array kDataNames{"small integer", "non-finite", "subnormal",
+                                       "zero-mean",     "post-ReLU",  "large-mean",
+                                       "constant",      "whole",      "wild"};
 
 // The values that a problem reads. The optional ones are absent when empty.
 struct Values {

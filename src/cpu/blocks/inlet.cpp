@@ -3,6 +3,7 @@
 #include <numeric>
 
 #include "core/element.hpp"
+#include "cpu/blocks/scratch.hpp"
 
 namespace faltung::detail {
 namespace {
@@ -110,6 +111,18 @@ Inlet Inlet::gathered(const std::array<Cells, kAxes>& cells, const Pitches& pitc
   inlet.cells_ = cells;
   inlet.pitches_ = pitches;
   return inlet;
+}
+
+Inlet Inlet::of_steps(const Conv& conv, const Steps& steps, const Pixels& pixels) {
+  const auto& [shape, phases, word] = pixels;
+  std::array<Cells, kAxes> cells;
+  for (int a = 0; a < kAxes; ++a) {
+    cells[a] = Cells::compact(conv.axes[a], {0, shape.outputs[a], phases[a]}, steps.taps()[a]);
+  }
+  // Short pixels lie packed, so that a row of taps is one run.
+  const Index channels = steps.channels();
+  const Index pitch = channels > 4 * kLineFloats ? odd_pitch(channels) : channels;
+  return gathered(cells, Pitches::of_pixels(shape.samples, sizes_of(cells), pitch * word));
 }
 
 ConstPointer Inlet::open(const Simd& simd, const Conv& conv, const void* x, const Request& request,

@@ -44,6 +44,14 @@ class Inlet {
   static Inlet in_place(const Conv& conv, const Index3& phases);
   static Inlet gathered(const std::array<Cells, kAxes>& cells, const Pitches& pitches);
 
+  struct Pixels {
+    const BoxShape& shape;
+    Index3 phases = {1, 1, 1};
+    Index word = 1;  // the factors that each of a step's channels stands for
+  };
+  // Gathers the pixels of one step at a time.
+  static Inlet of_steps(const Conv& conv, const Steps& steps, const Pixels& pixels);
+
   bool gathers() const { return gathers_; }
   const Cells& cells(int axis) const { return cells_[axis]; }
   const Pitches& pitches() const { return pitches_; }  // `elements` is the size of the buffer

@@ -51,10 +51,6 @@ class Partition {
   // fewer threads, but at least to as many as cost::threads_worth says.
   Partition(const Space& space, Estimate estimate, Index cache_bytes, int threads);
 
-  // One box of this shape.
-  explicit Partition(const BoxShape& shape)
-      : space_{shape}, pieces_{1, 1, 1, 1, 1}, shape_(shape) {}
-
   Index tasks() const;
   Box box(Index task) const;                        // may have no positions
   const BoxShape& shape() const { return shape_; }  // of the largest box

@@ -11,7 +11,7 @@ void for_each_run(const Axis& axis, const Stretch& stretch, bool skips_padding, 
     const Range taps = valid_taps(axis, stretch.at(begin));
     Index end = begin + 1;
     if (taps.size() == axis.kernel)
-      end = std::min(interior(axis).end - stretch.first, stretch.count);
+      end = std::min(ceil_div(interior(axis).end - stretch.first, stretch.step), stretch.count);
     while (end < stretch.count && valid_taps(axis, stretch.at(end)) == taps) ++end;
     visit(Range{begin, end}, taps);
     begin = end;
@@ -23,6 +23,12 @@ void for_each_run(const Axis& axis, const Stretch& stretch, bool skips_padding, 
 Index most_regions(const Axis& axis, Index outputs) {
   // From one output to the next, each end of the valid taps only ever moves down.
   return std::min({outputs, axis.output() - interior(axis).size() + 1, 2 * axis.kernel + 1});
+}
+
+Index most_regions(const Conv& conv, const BoxShape& shape) {
+  Index count = 1;
+  for (int a = 0; a < kAxes; ++a) count *= most_regions(conv.axes[a], shape.outputs[a]);
+  return count;
 }
 
 Regions::Regions(const Conv& conv, const Box& box, const Layouts& layouts, bool skips_padding,
@@ -58,6 +64,29 @@ void Regions::add_region(const Box& box, const std::array<Range, kAxes>& outputs
   }
   row_count_ += next - first;
   memory_.regions[count_++] = {taps, {first, next}, {}};
+}
+
+void Regions::keep_rows(FunctionRef<bool(TileRow&)> keep) {
+  TileRow* next = memory_.rows;
+  std::size_t kept = 0;
+  for (const Region& region : std::span(memory_.regions, count_)) {
+    TileRow* const first = next;
+    for (TileRow row : region.rows) {
+      if (keep(row)) *next++ = row;
+    }
+    if (next > first) memory_.regions[kept++] = {region.taps, {first, next}, {}};
+  }
+  count_ = kept;
+}
+
+void Regions::multiply(const Kernel<TileSpec>& kernel, TileCall& call) const {
+  for (const Region& region : std::span(memory_.regions, count_)) {
+    call.rows = region.rows.data();
+    call.row_count = std::ssize(region.rows);
+    call.segments = region.segments.data();
+    call.segment_count = std::ssize(region.segments);
+    kernel(call);
+  }
 }
 
 Index Regions::set_step(const Step& step) {

@@ -17,6 +17,7 @@ struct Region {
 
 // The most regions into which `outputs` neighbouring outputs can fall.
 Index most_regions(const Axis& axis, Index outputs);
+Index most_regions(const Conv& conv, const BoxShape& shape);
 
 class Regions {
  public:
@@ -43,7 +44,11 @@ class Regions {
   // terms, summed over all rows.
   Index set_step(const Step& step);
 
-  std::span<const Region> all() const { return {memory_.regions, count_}; }
+  // Drops the rows for which `keep` is false. It may change the others.
+  void keep_rows(FunctionRef<bool(TileRow&)> keep);
+
+  // Makes the call once for each region, with the taps of the step that was set last.
+  void multiply(const Kernel<TileSpec>& kernel, TileCall& call) const;
 
  private:
   void add_region(const Box& box, const std::array<Range, kAxes>& outputs,

@@ -12,6 +12,10 @@ namespace faltung::detail {
 // n * 2e-8, so this keeps the promise of 1e-5 on any data.
 inline constexpr Index kMaxChain = 384;
 
+// Two cache lines of each pixel, which makes the tile kernel's runs long enough to hide their
+// set-up.
+inline constexpr Index kLeastStepChannels = 32;
+
 // Some of the input channels of a group and some of the taps.
 struct Step {
   Range channels;

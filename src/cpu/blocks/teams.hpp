@@ -9,17 +9,24 @@ namespace faltung::detail {
 // Runs items that each copy about `elements` elements, enough to a task to be worth a thread.
 void for_each_copy(Team& team, Index count, Index elements, Team::Task item);
 
-// Lets a routine run within one task of another.
+// Lets a routine run within one task of another. A routine with a single parallel step can also be
+// spread over several such tasks, each of which runs one share of its own.
 class LoneTeam final : public Team {
  public:
-  explicit LoneTeam(std::byte* scratch) : scratch_(scratch) {}
+  struct Share {
+    Index index;
+    Index of;
+  };
+  explicit LoneTeam(std::byte* scratch, Share share = {0, 1}) : scratch_(scratch), share_(share) {}
 
   void for_each(Index count, Task task) override {
-    for (Index i = 0; i < count && !interrupted(); ++i) task(i, scratch_);
+    const Range own = even_piece(count, share_.of, share_.index);
+    for (Index i = own.begin; i < own.end && !interrupted(); ++i) task(i, scratch_);
   }
 
  private:
   std::byte* scratch_;
+  Share share_;
 };
 
 inline constexpr Index kMostJobs = 64;

@@ -34,8 +34,11 @@ class WinogradGradient final : GradientWinogradScheme, public Summation {
       rows_.push_back({.a = r % x.pieces() * x.piece_pitch + r / x.pieces(), .sums = r * width()});
     }
     for (int a = 0; a < kAxes; ++a) {
-      const TransformSpec spec{x.splits[a].matrices().filter_transposed, a + 1 == kAxes,
-                               backend.lanes()};
+      const bool last = a + 1 == kAxes;
+      const TransformSpec spec{.matrix = x.splits[a].matrices().filter_transposed,
+                               .finishes = last,
+                               .store_lanes = backend.lanes(),
+                               .watches = last};
       back_.push_back(spec.finishes || x.splits[a].transforms() ? backend.kernel(spec)
                                                                 : backend.portable(spec));
     }
@@ -165,8 +168,10 @@ class WinogradGradient final : GradientWinogradScheme, public Summation {
     Index pitch = point_pitch();
     Index outer = 1;
     Index inner = x.points();
+    TransformFaults faults{};
     TransformCall call{.vectors = channels * x.pieces() * width() / backend.lanes(),
-                       .bias = zeros_.data()};
+                       .bias = zeros_.data(),
+                       .faults = &faults};
     for (int a = 0, passes = 0; a < kAxes; ++a) {
       const Split& split = x.splits[a];
       if (!split.transforms() && a + 1 < kAxes) continue;
@@ -183,7 +188,7 @@ class WinogradGradient final : GradientWinogradScheme, public Summation {
       pitch = cell();
       outer *= split.taps;
     }
-    if (call.faults != decltype(call.faults){}) fault(operands) = 1;
+    if (faults != TransformFaults{}) fault(operands) = 1;
     return from;
   }
 

@@ -31,7 +31,6 @@ class TransformEmitter : public Assembler {
     Label prepare;
     Label run;
     Label line;
-    const Xbyak::Address faults = ptr[rdi + offsetof(TransformCall, faults)];
 
     enter_function({spec.finishes ? spec.store_lanes : lanes()});
     jmp(prepare);
@@ -49,7 +48,11 @@ class TransformEmitter : public Assembler {
     }
     dec(repeats_);
     jnz(run);
-    if (spec.finishes) vmovups(faults, fault());
+    if (spec.watches) {
+      mov(at_, arg(offsetof(TransformCall, faults)));
+      vorps(fault(), fault(), ptr[at_]);
+      vmovups(ptr[at_], fault());
+    }
     leave_function();
 
     // Emitted last, when the constants that the loop keeps in registers are known.
@@ -65,8 +68,8 @@ class TransformEmitter : public Assembler {
       mov(outputs_, arg(offsetof(TransformCall, outputs)));
       mov(bias_, arg(offsetof(TransformCall, bias)));
       load_curve(spec.finish, offsetof(TransformCall, curve));
-      vmovups(fault(), faults);
     }
+    if (spec.watches) zero(fault());
     jmp(run);
   }
 
@@ -90,7 +93,10 @@ class TransformEmitter : public Assembler {
   Vector result() const { return vec(spec_.matrix.columns + 3); }
   Vector holder(int i) const { return vec(spec_.matrix.columns + 4 + i); }
   Vector fault() const { return spare(3); }
-  int most_held() const { return spare(spec_.finishes ? 4 : 0).getIdx() + 1 - holder(0).getIdx(); }
+  int most_held() const {
+    const int finishing = (spec_.finishes ? 3 : 0) + (spec_.watches ? 1 : 0);
+    return spare(finishing).getIdx() + 1 - holder(0).getIdx();
+  }
 
   void transform_line() {
     Matrix matrix = spec_.matrix;
@@ -189,8 +195,10 @@ class TransformEmitter : public Assembler {
       cmp(outputs_, row);
       je(done);
     }
-    vsubps(spare(0), v, v);  // zero, unless `v` is infinite or NaN
-    vorps(fault(), fault(), spare(0));
+    if (spec_.watches) {
+      vsubps(spare(0), v, v);  // zero, unless `v` is infinite or NaN
+      vorps(fault(), fault(), spare(0));
+    }
     vaddps(v, v, ptr[bias_ + offset_ * word()]);
     if (spec_.finish.has_side()) {
       if (row > 0) lea(residual_at_, ptr[residual_at_ + residual_.step * residual_.size]);

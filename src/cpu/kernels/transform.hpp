@@ -28,6 +28,9 @@ struct TransformGrid {
   Index repeat = 0;  // between runs of lines
 };
 
+// Some bit is set, and none cleared, when an output is not finite before its bias.
+using TransformFaults = std::array<std::uint64_t, 8>;
+
 // Transforms `repeats` runs of `vectors` lines. The lines of a run lie side by side.
 struct TransformCall {
   TransformGrid<const std::byte> from = {};
@@ -40,8 +43,7 @@ struct TransformCall {
   ConstPointer bias = {};
   TransformGrid<const std::byte> residual = {};
   CurveValues curve = {};
-  // Some bit is set here, and none cleared, when an output is not finite before its bias.
-  std::array<std::uint64_t, 8> faults = {};
+  TransformFaults* faults = nullptr;  // for kernels that watch
 };
 
 struct TransformSpec {
@@ -51,6 +53,7 @@ struct TransformSpec {
   bool finishes = false;
   int store_lanes = 0;  // of each vector, when it finishes
   Finish finish = {};
+  bool watches = false;  // for faults, when it finishes
 
   auto operator<=>(const TransformSpec&) const = default;
 };

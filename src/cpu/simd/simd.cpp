@@ -36,6 +36,7 @@ using Sum = float;
 #include "cpu/simd/move-inl.hpp"
 #include "cpu/simd/sweep-inl.hpp"
 #include "cpu/simd/elements-inl.hpp"
+#include "cpu/simd/measure-inl.hpp"
 #include "cpu/simd/peak-inl.hpp"
 #include "cpu/simd/transform-inl.hpp"
 }  // namespace f32_sums
@@ -58,6 +59,9 @@ using Sum = std::int32_t;
     .s32 = s32_sums::kernels(),
     .transform = f32_sums::transform<>,
     .spin_multiply_adds = f32_sums::spin_multiply_adds,
+    .measure_pixels = f32_sums::measure_pixels,
+    .measure_columns = f32_sums::measure_columns,
+    .sum_stencil = f32_sums::sum_stencil,
     .copy8 = f32_sums::copy_elements<std::uint8_t>,
     .copy16 = f32_sums::copy_elements<std::uint16_t>,
     .copy32 = f32_sums::move_block<false>,

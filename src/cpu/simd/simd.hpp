@@ -2,6 +2,7 @@
 #pragma once
 
 #include "cpu/kernels/dot.hpp"
+#include "cpu/kernels/measure.hpp"
 #include "cpu/kernels/move.hpp"
 #include "cpu/kernels/slide.hpp"
 #include "cpu/kernels/sweep.hpp"
@@ -35,9 +36,9 @@ struct SumKernels {
   void (*activate)(Pointer values, Index count, const Activation& activation);
   void (*dequantize)(const Dequantize& block);
   void (*add_up)(const DotCall& call, Index y_step);  // the dot kernel for one x of ones
-  // Each of `count` vectors becomes the sum of its lanes, and these close up. The array must reach
-  // to a whole number of pairs of vectors.
-  void (*add_lanes)(Pointer vectors, Index count);
+  // Each of `count` groups of values becomes its sum, and these close up. A group is a power of
+  // two, and the array must reach to a whole number of pairs of vectors.
+  void (*add_neighbours)(Pointer values, Index count, Index group);
 
   // Twins of the generated kernels.
   void (*dot)(DotCall& call, const DotSpec& spec);
@@ -51,6 +52,10 @@ struct Simd {
   SumKernels s32;
   void (*transform)(TransformCall& call, const TransformSpec& spec);
   double (*spin_multiply_adds)();
+
+  void (*measure_pixels)(const PixelMeasure& call);
+  void (*measure_columns)(const ColumnMeasure& call);
+  void (*sum_stencil)(const StencilSum& call);
 
   void (*copy8)(const BasicMove<std::uint8_t>& move);
   void (*copy16)(const BasicMove<std::uint16_t>& move);

@@ -29,18 +29,20 @@ void dequantize(const Dequantize& block) {
 
 // Each pass adds neighbours, and so halves the array.
 template <class D>
-void add_lanes([[maybe_unused]] Pointer vectors, [[maybe_unused]] Index count) {
-#if HWY_TARGET != HWY_SCALAR
+void add_neighbours(Pointer values, Index count, Index group) {
   const D d;
-  Sum* sums = vectors.as<Sum>();
-  for (Index size = count * kLanes; size > count; size /= 2) {
+  Sum* sums = values.as<Sum>();
+  for (Index size = count * group; size > count; size /= 2) {
     for (Index i = 0; 2 * i < size; i += kLanes) {
       const auto low = hn::LoadU(d, sums + 2 * i);
       const auto high = hn::LoadU(d, sums + 2 * i + kLanes);
+#if HWY_TARGET == HWY_SCALAR
+      hn::StoreU(hn::Add(low, high), d, sums + i);
+#else
       hn::StoreU(hn::Add(hn::ConcatEven(d, high, low), hn::ConcatOdd(d, high, low)), d, sums + i);
+#endif
     }
   }
-#endif
 }
 
 template <class D = Tag>
@@ -54,7 +56,7 @@ constexpr SumKernels kernels() {
     all.activate = activate<D>;
     all.dequantize = dequantize<D>;
     all.add_up = add_up<D>;
-    all.add_lanes = add_lanes<D>;
+    all.add_neighbours = add_neighbours<D>;
     if constexpr (kHasTwins) all.dot = dot<D>;
   }
   return all;

@@ -36,5 +36,5 @@ void transform(TransformCall& call, const TransformSpec& spec) {
       }
     }
   }
-  if (!hn::AllTrue(kTag, hn::Eq(fault, fault))) call.faults[0] = 1;
+  if (spec.watches && !hn::AllTrue(kTag, hn::Eq(fault, fault))) call.faults->front() = 1;
 }

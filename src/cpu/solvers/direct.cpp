@@ -1,6 +1,4 @@
 // Direct convolution on the tile kernel: rows are output positions, columns are output channels.
-#include "cpu/solvers/direct.hpp"
-
 #include "core/message.hpp"
 #include "cpu/solvers/direct_scheme.hpp"
 #include "cpu/solvers/forward.hpp"
@@ -12,20 +10,17 @@ namespace faltung::detail {
 namespace {
 
 // Weights are packed as [group][step][panel][tap][word of channels][width].
-class Direct final : public BoxRoutine, DirectScheme {
+class Direct final : public Routine, DirectScheme {
  public:
   Direct(const DirectScheme& scheme, const Partition& tasks)
       : DirectScheme(scheme),
         partition_(tasks),
-        inlet_(gathers ? gathering(partition_.shape()) : Inlet::in_place(conv, phases)),
+        inlet_(gathers ? gathering(partition_.shape()) : Inlet::in_place(conv, {1, 1, 1})),
         a_step_(!gathers && conv.x.block ? *conv.x.block : inlet_.pitches().channel * word),
         kernels_(backend, panels, {.a_step = a_step_, .finish = outlet.finish()}),
         weights_(backend, conv, {conv.groups * group_size(), largest_step()}, packed_, scratch_) {
     const BoxShape& shape = partition_.shape();
-    Index region_count = 1;
-    for (int a = 0; a < kAxes && skips_padding; ++a) {
-      region_count *= most_regions(conv.axes[a], shape.outputs[a]);
-    }
+    const Index region_count = skips_padding ? most_regions(conv, shape) : 1;
     sums_pitches_ = Pitches::of_pixels(shape.samples, shape.outputs, panels.widest());
     window_ = scratch_.reserve(factor_type(backend.arithmetic()), inlet_.pitches().elements);
     sums_ = scratch_.reserve(backend.sums(),
@@ -55,22 +50,7 @@ class Direct final : public BoxRoutine, DirectScheme {
 
   void run(const Operands& operands, Team& team) const override {
     team.for_each(partition_.tasks(), [&](Index task, std::byte* scratch) {
-      const Box box = partition_.box(task);
-      run_box(box, {{}, outlet.in_place() ? pitches_of(conv.y, box.axes) : sums_pitches_}, operands,
-              scratch);
-    });
-  }
-
-  void run_box(const Box& box, const Placed& y, const Operands& operands,
-               std::byte* scratch) const override {
-    const Regions::Layouts layouts{inlet_, a_step_, sums_pitches_, y.pitches,
-                                   outlet.side_pitches(box.axes)};
-    Regions regions(conv, box, layouts, skips_padding,
-                    {regions_.in(scratch), rows_.in(scratch), segments_.in(scratch)});
-    for_each_group(box.parts, panels.count(), [&](Index group, Range group_panels) {
-      steps.for_each([&](const Step& step) {
-        run_step({operands, scratch, box, group, group_panels, y.data}, step, regions);
-      });
+      run_box(partition_.box(task), operands, scratch);
     });
   }
 
@@ -79,13 +59,25 @@ class Direct final : public BoxRoutine, DirectScheme {
   }
 
  private:
+  void run_box(const Box& box, const Operands& operands, std::byte* scratch) const {
+    const Regions::Layouts layouts{inlet_, a_step_, sums_pitches_,
+                                   outlet.in_place() ? pitches_of(conv.y, box.axes) : sums_pitches_,
+                                   outlet.side_pitches(box.axes)};
+    Regions regions(conv, box, layouts, skips_padding,
+                    {regions_.in(scratch), rows_.in(scratch), segments_.in(scratch)});
+    for_each_group(box.parts, panels.count(), [&](Index group, Range group_panels) {
+      steps.for_each([&](const Step& step) {
+        run_step({operands, scratch, box, group, group_panels}, step, regions);
+      });
+    });
+  }
+
   struct Work {
     const Operands& operands;
     std::byte* scratch;
     const Box& box;
     Index group;
     Range panels;
-    Pointer lent_target;
   };
 
   Index largest_step() const { return steps.channels() * steps.tap_count() * panels.widest(); }
@@ -138,7 +130,7 @@ class Direct final : public BoxRoutine, DirectScheme {
   }
 
   void run_step(const Work& work, const Step& step, Regions& regions) const {
-    const auto& [operands, scratch, box, group, group_panels, lent_target] = work;
+    const auto& [operands, scratch, box, group, group_panels] = work;
     TileCall call{.start = step.first ? TileStart::bias : TileStart::sums, .curve = outlet.curve()};
     const Step single = words.singles(step);
     const Range inputs = single.inputs(conv, group);
@@ -159,9 +151,7 @@ class Direct final : public BoxRoutine, DirectScheme {
       call.bias = bias_.in(operands.packed) + group * panels.total_width() + columns.begin;
       call.sums = sums_.in(scratch) + live * sums_pitches_.elements;
       if (step.last) {
-        call.c = lent_target.data != nullptr
-                     ? lent_target + (panel - group_panels.begin) * panels.width(0)
-                     : outlet.target(patch, operands, {call.sums, sums_pitches_}).data;
+        call.c = outlet.target(patch, operands, {call.sums, sums_pitches_}).data;
         call.side = outlet.side(patch, operands).data;
       }
       const auto [next, elements] = streams_input() ? next_input(call.a, box, step)
@@ -170,14 +160,8 @@ class Direct final : public BoxRoutine, DirectScheme {
       spread_prefetch(call, kernels_[panel].spec(), box.positions(), mean_terms, next.data,
                       elements * next.size);
 
-      for (const Region& region : regions.all()) {
-        call.rows = region.rows.data();
-        call.row_count = std::ssize(region.rows);
-        call.segments = region.segments.data();
-        call.segment_count = std::ssize(region.segments);
-        kernels_[panel](call);
-      }
-      if (step.last && !outlet.in_place() && lent_target.data == nullptr) {
+      regions.multiply(kernels_[panel], call);
+      if (step.last && !outlet.in_place()) {
         outlet.drain({call.sums, sums_pitches_}, patch, operands);
       }
     }
@@ -237,9 +221,8 @@ Candidate direct_candidate(const char* variant, const DirectScheme& scheme,
                       }};
   if (scheme.backend.arithmetic() != Arithmetic::byte_quads) return candidate;
   candidate.build = [scheme, narrow = std::move(candidate.build)](const Conv& sized, int threads) {
-    const DirectScheme wide{sized,          scheme.backend.with(Arithmetic::split_quads),
-                            scheme.gathers, scheme.skips_padding,
-                            scheme.phases,  scheme.run_taps};
+    const DirectScheme wide{sized, scheme.backend.with(Arithmetic::split_quads), scheme.gathers,
+                            scheme.skips_padding, scheme.run_taps};
     return by_weight_range(sized, narrow(sized, threads), make_direct(wide, threads));
   };
   return candidate;
@@ -249,7 +232,7 @@ Offer offer_direct(const Conv& conv, const Context& context) {
   const Backend plain(conv, context);
   if (can_join_taps(conv) && plain.generates_code()) {
     const Index taps = conv.axes[2].kernel;
-    const DirectScheme scheme{conv, densest(conv, plain, taps), true, false, {1, 1, 1}, taps};
+    const DirectScheme scheme{conv, densest(conv, plain, taps), true, false, taps};
     return {{direct_candidate("joined_taps", scheme, context)}};
   }
   const Backend backend = densest(conv, plain, conv.group_in);
@@ -270,12 +253,6 @@ Offer offer_direct(const Conv& conv, const Context& context) {
 }
 
 }  // namespace
-
-std::unique_ptr<BoxRoutine> direct_by_boxes(const Conv& conv, const Backend& backend,
-                                            const BoxShape& shape, const Index3& phases) {
-  return std::make_unique<Direct>(DirectScheme{conv, backend, true, false, phases},
-                                  Partition(shape));
-}
 
 const Solver kDirect{"direct", Algorithm::direct, [](const Conv& conv, const Context& context) {
                        return offer_forward(conv, context, offer_direct);

@@ -12,18 +12,14 @@ namespace faltung::detail {
 
 // A box's parts are the panels of all groups.
 struct DirectScheme {
-  // Two cache lines of each pixel, which makes runs long enough to hide their set-up.
-  static constexpr Index kMinStepChannels = 2 * kLineFloats;
-
   Conv conv;
   Backend backend;
   bool gathers;
   bool skips_padding;
-  Index3 phases = {1, 1, 1};
   Index run_taps = 1;  // see Words
   Words words{conv, backend.arithmetic(), run_taps};
   Index word = words.factors();
-  Steps steps = words.steps(kMaxChain, kMinStepChannels);
+  Steps steps = words.steps(kMaxChain, kLeastStepChannels);
   Panels panels{backend, conv.group_out};
   Outlet outlet{backend, conv, Along::channels};
   double valid = skips_padding ? valid_share(conv) : 1;
@@ -45,19 +41,12 @@ struct DirectScheme {
   }
 
   Inlet gathering(const BoxShape& shape) const {
-    std::array<Cells, kAxes> cells;
-    for (int a = 0; a < kAxes; ++a) {
-      cells[a] = Cells::compact(conv.axes[a], {0, shape.outputs[a], phases[a]}, steps.taps()[a]);
-    }
-    if (run_taps > 1) {
-      cells[2] = Cells::span(conv.axes[2], {0, shape.outputs[2]}, run_taps);
-      return Inlet::gathered(cells,
-                             Pitches::of_pixels(shape.samples, sizes_of(cells), conv.group_in));
-    }
-    // Short pixels lie packed, so that a row of taps is one run.
-    const Index channels = steps.channels();
-    const Index pitch = channels > 4 * kLineFloats ? odd_pitch(channels) : channels;
-    return Inlet::gathered(cells, Pitches::of_pixels(shape.samples, sizes_of(cells), pitch * word));
+    const Inlet pixels = Inlet::of_steps(conv, steps, {.shape = shape, .word = word});
+    if (run_taps == 1) return pixels;
+    const std::array cells{pixels.cells(0), pixels.cells(1),
+                           Cells::span(conv.axes[2], {0, shape.outputs[2]}, run_taps)};
+    return Inlet::gathered(cells,
+                           Pitches::of_pixels(shape.samples, sizes_of(cells), conv.group_in));
   }
 
   double regions(const BoxShape& shape) const {

@@ -145,7 +145,8 @@ class FewOutputs final : public Routine, FewOutputsScheme {
       for (Index group = box.parts.begin; group < box.parts.end; ++group) {
         steps.for_each(
             [&](const Step& step) { run_step(operands, scratch, {box, group, sums}, step); });
-        backend.on_sums().add_lanes(sums.data, box.positions() * conv.group_out);
+        backend.on_sums().add_neighbours(sums.data, box.positions() * conv.group_out,
+                                         backend.lanes());
         outlet.drain({sums.data, Pitches::of_pixels(box.samples.size(), counts, conv.group_out)},
                      {box.samples, box.axes, shifted({0, conv.group_out}, group * conv.group_out)},
                      operands);

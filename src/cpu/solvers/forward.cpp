@@ -123,7 +123,11 @@ class SimplifiedRoutine final : public Routine {
   void pack(const Filter& filter, std::byte* packed, Team& team) const override {
     inner_->pack(simplified_.filter(filter), packed, team);
   }
-  void run(const Operands& operands, Team& team) const override { inner_->run(operands, team); }
+  void run(const Operands& operands, Team& team) const override {
+    Operands own = operands;
+    if (own.filter.data != nullptr) own.filter = simplified_.filter(operands.filter);
+    inner_->run(own, team);
+  }
   std::string describe() const override { return inner_->describe(); }
 
  private:

@@ -1,18 +1,19 @@
 // Winograd's minimal filtering, fused: transform, product, inverse transform and epilogue all
-// happen on one box of tiles while it is in the cache.
+// happen on one box of tiles while it is in the cache. The positions that the guard marks are
+// computed directly instead.
 #include "cpu/solvers/winograd.hpp"
 
 #include <algorithm>
 
 #include "core/message.hpp"
-#include "cpu/blocks/cost.hpp"
 #include "cpu/blocks/weights.hpp"
-#include "cpu/solvers/direct.hpp"
 #include "cpu/solvers/forward.hpp"
 #include "cpu/solvers/solvers.hpp"
 #include "cpu/winograd/input.hpp"
 #include "cpu/winograd/output.hpp"
 #include "cpu/winograd/product.hpp"
+#include "cpu/winograd/tile_choice.hpp"
+#include "cpu/winograd/tile_guard.hpp"
 
 namespace faltung::detail {
 namespace {
@@ -22,12 +23,18 @@ class Winograd final : public Routine {
   Winograd(const WinogradScheme& scheme, int threads)
       : scheme_(scheme),
         partition_(scheme_.partition(threads)),
-        repair_(direct_by_boxes(scheme.conv, scheme.backend, repair_shape(), scheme.phases())),
-        repair_scratch_(scratch_.reserve<std::byte>(repair_->footprint().scratch)),
-        repair_weights_(packed_.reserve<std::byte>(repair_->footprint().packed)),
         input_(scheme_, partition_.shape(), scratch_, &Matrices::input),
         products_(scheme_, partition_.shape(), scratch_, packed_),
-        output_(scheme_, scratch_) {
+        output_(scheme_, scratch_),
+        guard_(scheme_, partition_.shape(), scratch_, packed_),
+        repair_({.conv = scheme_.conv,
+                 .backend = scheme_.backend,
+                 .panels = scheme_.panels,
+                 .outlet = scheme_.outlet,
+                 .shape = partition_.shape(),
+                 .phases = scheme_.phases(),
+                 .least_channels = scheme_.widest_sheet()},
+                scratch_) {
     const BoxShape& shape = partition_.shape();
     result_pitches_ = Pitches::of_pixels(shape.samples, shape.outputs, scheme.widest_sheet());
     result_ = scratch_.reserve(DType::f32, scheme.outlet.in_place() ? 0 : result_pitches_.elements);
@@ -35,19 +42,22 @@ class Winograd final : public Routine {
   }
 
   Footprint footprint() const override {
-    return {std::max(scratch_.bytes(), products_.packing_scratch_bytes()), 0, packed_.bytes()};
+    const Index packing =
+        std::max(products_.packing_scratch_bytes(), guard_.bounds().scratch_bytes());
+    return {std::max(scratch_.bytes(), packing), 0, packed_.bytes()};
   }
 
   std::string packing_format() const override {
-    std::string format = "winograd";
-    for (const Split& split : scheme_.splits)
-      format += concat(" ", split.describe(), split.strands);
-    return concat(format, " ", repair_->packing_format());
+    std::string format = concat("winograd ", scheme_.backend.describe());
+    for (const Split& split : scheme_.splits) {
+      format += concat(" ", split.stored_points, ":", split.taps, ":", split.strands);
+    }
+    return concat(format, " ", scheme_.panels.describe(), "+", scheme_.panels.total_width());
   }
 
   void pack(const Filter& filter, std::byte* packed, Team& team) const override {
     products_.pack(filter, packed, team);
-    repair_->pack(filter, repair_weights_.in(packed), team);
+    guard_.bounds().pack(filter, packed, team);
     const Index channels = scheme_.conv.out_channels();
     WeightReader(scheme_.backend, scheme_.conv, filter)
         .read_biases({0, channels}, bias_.in(packed));
@@ -58,16 +68,8 @@ class Winograd final : public Routine {
     team.for_each(partition_.tasks(), [&](Index task, std::byte* scratch) {
       const Box box = partition_.box(task);
       if (box.positions() == 0) return;
-      const auto& [d, h, w] = box.axes;
-      const Index count = scheme_.tiles({box.samples.size(), {d.count, h.count, w.count}});
       for_each_group(box.parts, scheme_.sheets, [&](Index group, Range sheets) {
-        const Range inputs = shifted({0, scheme_.conv.group_in}, group * scheme_.conv.group_in);
-        const PointProducts::Tiles tiles{input_.run(operands.input, box, inputs, scratch),
-                                         input_.point_pitch(), count};
-        for (Index sheet = sheets.begin; sheet < sheets.end; ++sheet) {
-          ConstPointer products = products_.run(tiles, group, sheet, operands.packed, scratch);
-          finish_sheet(products, box, group, sheet, operands, scratch);
-        }
+        run_sheets({operands, box, group, scratch}, sheets);
       });
     });
   }
@@ -78,85 +80,105 @@ class Winograd final : public Routine {
   }
 
  private:
-  BoxShape repair_shape() const {
-    BoxShape shape = scheme_.tile_shape();
-    shape.parts = scheme_.sheet_panels;
-    return shape;
-  }
+  struct Task {
+    const Operands& operands;
+    const Box& box;
+    Index group;
+    std::byte* scratch;
+  };
+  struct Input {
+    PointProducts::Tiles tiles;
+    TileGuard::Verdict verdict;
+  };
 
-  // Calls visit(sample, first output, outputs) for each tile, counting within the box.
-  template <class Visit>
-  void for_each_tile(const Box& box, Visit visit) const {
-    const Index3 size = scheme_.tile_shape().outputs;
-    const Index3 end = {box.axes[0].count, box.axes[1].count, box.axes[2].count};
-    for (Index n = 0; n < box.samples.size(); ++n) {
-      for (Index d = 0; d < end[0]; d += size[0]) {
-        for (Index h = 0; h < end[1]; h += size[1]) {
-          for (Index w = 0; w < end[2]; w += size[2]) {
-            visit(n, Index3{d, h, w},
-                  Index3{std::min(size[0], end[0] - d), std::min(size[1], end[1] - h),
-                         std::min(size[2], end[2] - w)});
-          }
+  void run_sheets(const Task& task, Range sheets) const {
+    const Input input = transform_input(task);
+    const Marks& marks = input.verdict.marks;
+    const Index at_once =
+        marks.count == 0 ? sheets.size() : repair_.most_channels(marks) / scheme_.widest_sheet();
+    for (Index first = sheets.begin; first < sheets.end; first += at_once) {
+      const Index last = std::min(first + at_once, sheets.end) - 1;
+      const Repair::Job repairs{
+          .operands = task.operands,
+          .box = task.box,
+          .marks = marks,
+          .group = task.group,
+          .panels = {scheme_.panels_of(first).begin, scheme_.panels_of(last).end},
+          .biases = bias_.in(task.operands.packed),
+          .target = target_of(task, first),
+          .waits = input.verdict.kept_tiles > 0 || (last > first && !scheme_.outlet.in_place())};
+      if (marks.count > 0) repair_.compute(repairs, task.scratch);
+      for (Index sheet = first; sheet <= last; ++sheet) {
+        const Placed y = target_of(task, sheet);
+        if (input.verdict.kept_tiles > 0) multiply_and_transform_back(task, input, sheet, y);
+        if (marks.count > 0 && repairs.waits)
+          repair_.place(repairs, scheme_.panels_of(sheet), y.data, task.scratch);
+        if (!scheme_.outlet.in_place()) {
+          scheme_.outlet.drain(y, patch_of(task, sheet), task.operands);
         }
       }
     }
   }
 
-  void finish_sheet(ConstPointer products, const Box& box, Index group, Index sheet,
-                    const Operands& operands, std::byte* scratch) const {
-    const Outlet& outlet = scheme_.outlet;
-    const Range columns = scheme_.columns_of(sheet);
-    const Index first = group * scheme_.conv.group_out + columns.begin;
-    const Patch patch{box.samples, box.axes, {first, first + columns.size()}};
-    const Placed y = outlet.target(patch, operands, {result_.in(scratch), result_pitches_});
-    const ConstPlaced residual = outlet.side(patch, operands);
-    // A tile that has to be computed again must still find its residual.
-    const bool overwrites_residual = outlet.in_place() && operands.residual == operands.output;
+  Input transform_input(const Task& task) const {
+    const Box& box = task.box;
+    const Index channels = scheme_.conv.group_in;
+    const WeightBounds::Group weights = guard_.bounds().group(task.group, task.operands.packed);
+    TileGuard::Verdict verdict;
+    const auto inspect = [&](ConstPointer window, Range block) {
+      guard_.measure(box, window, block, weights, task.scratch);
+      if (block.end < channels) return true;
+      verdict = guard_.judge(box, weights, task.scratch);
+      return verdict.kept_tiles > 0;
+    };
+    const ConstPointer points =
+        input_.run(task.operands.input, box, shifted({0, channels}, task.group * channels),
+                   task.scratch, inspect);
+    const auto& [d, h, w] = box.axes;
+    const Index count = scheme_.tiles({box.samples.size(), {d.count, h.count, w.count}});
+    return {{points, input_.point_pitch(),
+             products_.list_tiles(count, verdict.abandoned, task.scratch)},
+            verdict};
+  }
 
-    OutputTransform::Tile tile{.products = products,
-                               .point_pitch = products_.point_pitch(),
-                               .channels = columns.size(),
-                               .bias = bias_.in(operands.packed) + first,
+  void multiply_and_transform_back(const Task& task, const Input& input, Index sheet,
+                                   const Placed& y) const {
+    const std::byte* const packed = task.operands.packed;
+    const Patch patch = patch_of(task, sheet);
+    const ConstPlaced residual = scheme_.outlet.side(patch, task.operands);
+    const ConstPointer products =
+        products_.run(input.tiles, task.group, sheet, packed, task.scratch);
+    OutputTransform::Tile tile{.point_pitch = products_.point_pitch(),
+                               .channels = patch.channels.size(),
+                               .bias = bias_.in(packed) + patch.channels.begin,
                                .y = y,
                                .residual = residual};
-    const auto attempt = [&](const OutputTransform::Tile& some) {
-      return (!overwrites_residual || output_.rehearse(some, scratch)) &&
-             output_.run(some, scratch);
-    };
+    const std::uint8_t* const abandoned = input.verdict.abandoned;
+    Index next = 0;
     Index done = 0;
-    for_each_tile(box, [&](Index n, const Index3& at, const Index3& outputs) {
+    scheme_.for_each_tile(task.box, [&](Index n, const Index3& at, const Index3& outputs) {
+      const Index index = next++;
+      if (index < done || (abandoned != nullptr && abandoned[index] != 0)) return;
+      tile.products = products + index * products_.tile_pitch();
       tile.outputs = outputs;
       tile.y.data = y.at(n, at[0], at[1], at[2]);
       tile.residual.data = residual.at(n, at[0], at[1], at[2]);
-      if (at[2] == 0 && output_.joins_tiles()) {
-        const Index count = box.axes[2].count / outputs[2];
-        done = attempt(OutputTransform::join(tile, count, products_.tile_pitch()))
-                   ? count * outputs[2]
-                   : 0;
-      }
-      if (at[2] >= done && !attempt(tile)) {
-        Box alone{{box.samples.begin + n, box.samples.begin + n + 1}};
-        for (int a = 0; a < kAxes; ++a) {
-          alone.axes[a] = {box.axes[a].at(at[a]), outputs[a], box.axes[a].step};
-        }
-        repair(alone, group, sheet, tile.y, operands, scratch);
-      }
-      tile.products += products_.tile_pitch();
+      if (!output_.joins_tiles()) return output_.run(tile, task.scratch);
+      done = index + (task.box.axes[2].count - at[2]) / outputs[2];
+      if (abandoned != nullptr)
+        done = std::find(abandoned + index, abandoned + done, 1) - abandoned;
+      output_.run(OutputTransform::join(tile, done - index, products_.tile_pitch()), task.scratch);
     });
-    if (!outlet.in_place()) {
-      outlet.drain(y, patch, operands);
-    }
   }
 
-  // The transforms spread a NaN or an infinity over its whole tile. Direct sums keep it in its
-  // window.
-  void repair(Box box, Index group, Index sheet, const Placed& y, Operands operands,
-              std::byte* scratch) const {
-    const Range panels = scheme_.panels_of(sheet);
-    const Index first = group * scheme_.panels.count();
-    box.parts = {first + panels.begin, first + panels.end};
-    operands.packed = repair_weights_.in(operands.packed);
-    repair_->run_box(box, y, operands, repair_scratch_.in(scratch));
+  Patch patch_of(const Task& task, Index sheet) const {
+    return {task.box.samples, task.box.axes,
+            shifted(scheme_.columns_of(sheet), task.group * scheme_.conv.group_out)};
+  }
+
+  Placed target_of(const Task& task, Index sheet) const {
+    return scheme_.outlet.target(patch_of(task, sheet), task.operands,
+                                 {result_.in(task.scratch), result_pitches_});
   }
 
   WinogradScheme scheme_;
@@ -164,59 +186,35 @@ class Winograd final : public Routine {
   Arena scratch_;
   Arena packed_;
 
-  std::unique_ptr<BoxRoutine> repair_;
-  Slot<std::byte> repair_scratch_;
-  Slot<std::byte> repair_weights_;
   InputTransform input_;
   PointProducts products_;
   OutputTransform output_;
+  TileGuard guard_;
+  Repair repair_;
   Pitches result_pitches_;
   Array result_;
   Array bias_;
 };
-
-// Enough for explanations and benchmarks to show the near misses.
-constexpr std::size_t kMostCandidates = 4;
 
 Offer offer_winograd(const Conv& conv, const Context& context) {
   const Backend backend(conv, context);
   if (backend.sums() != DType::f32)
     return Offer::refuse("it is accurate enough only for sums in f32");
   if (has_scaled_weights(conv)) return Offer::refuse("it would widen the 8-bit weights");
-  const std::array options = {splits_of(conv.axes[0]), splits_of(conv.axes[1]),
-                              splits_of(conv.axes[2])};
-  const std::size_t combinations = options[0].size() * options[1].size() * options[2].size();
-  if (combinations == 1) return Offer::refuse("no axis has windows that overlap enough");
+  if (std::ranges::none_of(conv.axes, windows_overlap))
+    return Offer::refuse("no axis has windows that overlap enough");
 
-  struct Costed {
-    std::array<Split, kAxes> splits;
-    double cycles;
-  };
-  std::vector<Costed> best;
   WinogradScheme scheme(conv, backend);
-  // From the largest tiles down, since those set the tightest bound. The last has no transform.
-  for (std::size_t i = combinations - 1; i > 0; --i) {
-    scheme.splits = {options[0][i / options[2].size() / options[1].size()],
-                     options[1][i / options[2].size() % options[1].size()],
-                     options[2][i % options[2].size()]};
-    const double weights =
-        1.0 * sizeof(float) * conv.groups * scheme.terms() * scheme.panels.total_width();
-    const auto total = [&](double cycles) { return with_weights(context, cycles, weights, 3); };
-    if (!scheme.fits() || (!best.empty() && total(scheme.least_cycles()) >= best[0].cycles))
-      continue;
-    if (scheme.expected_error() > WinogradScheme::kMostError) continue;
-    const Costed costed{scheme.splits, total(scheme.cycles())};
-    best.insert(std::ranges::upper_bound(best, costed.cycles, {}, &Costed::cycles), costed);
-    if (best.size() > kMostCandidates) best.pop_back();
-  }
-  if (best.empty()) return Offer::refuse("its tiles would be too large or too inexact");
-
+  const auto with_its_weights = [&](const WinogradScheme& some, double cycles) {
+    return with_weights(context, cycles, some.weight_bytes(), 3);
+  };
   Offer offer;
-  for (const Costed& costed : best) {
-    scheme.splits = costed.splits;
-    offer.candidates.push_back(winograd_candidate(scheme, costed.cycles));
+  for (const CostedTile& tile : best_tiles(scheme, context.constant_weights, with_its_weights)) {
+    scheme.splits = tile.splits;
+    offer.candidates.push_back(winograd_candidate(scheme, tile.cycles));
   }
-  return offer;
+  return offer.candidates.empty() ? Offer::refuse("its tiles would be too large or too inexact")
+                                  : offer;
 }
 
 }  // namespace

@@ -1,10 +1,12 @@
 // Tall kernels in depthwise and planar problems, with about half the multiplications.
 #include "core/message.hpp"
 #include "cpu/blocks/outlet.hpp"
+#include "cpu/blocks/teams.hpp"
 #include "cpu/blocks/weights.hpp"
 #include "cpu/solvers/forward.hpp"
 #include "cpu/solvers/solvers.hpp"
-#include "cpu/winograd/rows_scheme.hpp"
+#include "cpu/winograd/rows_guard.hpp"
+#include "cpu/winograd/rows_weights.hpp"
 
 namespace faltung::detail {
 namespace {
@@ -15,76 +17,71 @@ constexpr Index kLeastTaps = 25;
 // Wider groups are better served by the full transform.
 constexpr Index kMostChannels = 4;
 
-// Lets a routine run within one task of another.
-class LoneTeam final : public Team {
- public:
-  explicit LoneTeam(std::byte* scratch) : scratch_(scratch) {}
-
-  void for_each(Index count, Task task) override {
-    for (Index i = 0; i < count; ++i) task(i, scratch_);
-  }
-
- private:
-  std::byte* scratch_;
-};
-
 std::optional<Candidate> cheapest(const Conv& conv, Along along, const Context& context) {
   Offer offer = (along == Along::channels ? kDepthwise : kPlanar).offer(conv, context);
   if (offer.candidates.empty()) return std::nullopt;
   return std::ranges::min(offer.candidates, {}, &Candidate::cycles);
 }
 
-// A block's packing is its biases, the plain weights for a box that is not finite, and the weights
-// of each point.
+// A job is one block of groups in one box of one sample. With jobs enough, a thread takes each from
+// start to end. Otherwise they keep their buffers in the shared workspace, and many threads work on
+// the products of each.
 class WinogradRows final : public Routine, RowsScheme {
  public:
-  WinogradRows(const RowsScheme& scheme, const Candidate& point, const Candidate& plain)
+  WinogradRows(const RowsScheme& scheme, const Candidate& point, const Candidate& plain,
+               int threads)
       : RowsScheme(scheme),
         b_(buffers(partition.shape())),
         inlet_(Inlet::gathered(b_.cells, b_.window)),
         outlet_(backend, conv, along, Outlet::Kernels::nothing),
-        point_(point.build(point_problem(b_), 1)),
-        plain_(plain.build(window_problem(b_), 1)),
+        jobs_(conv.batch * partition.tasks() * partition.shape().parts),
+        shares_jobs_(jobs_ < threads),
+        shares_(static_cast<int>(ceil_div(threads, jobs_ * split.points()))),
+        point_(point.build(point_problem(b_), shares_)),
+        plain_(plain.build(window_problem(b_),
+                           shares_jobs_ ? shares_ * static_cast<int>(split.points()) : 1)),
         input_(backend.kernel(TransformSpec{split.matrices().input})),
-        output_(backend.kernel(TransformSpec{split.matrices().output, true, backend.lanes()})) {
-    inner_ = scratch_.reserve<std::byte>(
-        std::max(point_->footprint().scratch, plain_->footprint().scratch));
-    packing_ = scratch_;
-    taps_ = packing_.reserve(DType::f32, 2 * split.points() * tap_floats());
-    window_ = scratch_.reserve(DType::f32, b_.window.elements);
-    points_ = scratch_.reserve(DType::f32, split.points() * b_.points.elements);
-    products_ = scratch_.reserve(DType::f32, split.points() * b_.products.elements);
-    result_ = scratch_.reserve(DType::f32, b_.result.elements);
-    bias_row_ = scratch_.reserve(DType::f32, b_.result.cell[1]);
-    bias_ = block_.reserve(DType::f32, block * conv.group_out);
-    plain_weights_ = block_.reserve<std::byte>(plain_->footprint().packed);
-    for (Index p = 0; p < split.points(); ++p)
-      point_weights_[p] = block_.reserve<std::byte>(point_->footprint().packed);
-  }
+        output_(backend.kernel(TransformSpec{split.matrices().output, true, backend.lanes()})),
+        weights_(*this, *point_, *plain_, packed_),
+        guard_(*this, b_, scratch_, packed_),
+        inner_(scratch_.reserve<std::byte>(
+            std::max(point_->footprint().scratch, plain_->footprint().scratch))),
+        bias_row_(scratch_.reserve(DType::f32, b_.result.cell[1])),
+        transforms_(job_.reserve<bool>(1)),
+        window_(job_.reserve(DType::f32, b_.window.elements)),
+        points_(job_.reserve(DType::f32, split.points() * b_.points.elements)),
+        products_(job_.reserve(DType::f32, split.points() * b_.products.elements)),
+        result_(job_.reserve(DType::f32, b_.result.elements)),
+        own_job_(scratch_.reserve<std::byte>(shares_jobs_ ? 0 : job_.bytes())) {}
 
   Footprint footprint() const override {
-    return {std::max(scratch_.bytes(), packing_.bytes()), 0,
-            ceil_div(conv.groups, block) * block_.bytes()};
+    return {std::max({scratch_.bytes(), weights_.scratch_bytes(), guard_.bounds().scratch_bytes()}),
+            shares_jobs_ ? jobs_ * job_.bytes() : 0, packed_.bytes()};
   }
 
   std::string packing_format() const override {
-    return concat("rows ", split.describe(), " ", block, " (", point_->packing_format(), ") (",
-                  plain_->packing_format(), ")");
+    return concat("rows ", split.describe(), " ", block, " ", pooling(b_)[2], " (",
+                  point_->packing_format(), ") (", plain_->packing_format(), ")");
   }
 
   void pack(const Filter& filter, std::byte* packed, Team& team) const override {
-    team.for_each(ceil_div(conv.groups, block), [&](Index part, std::byte* scratch) {
-      pack_block(filter, groups_of(part), packed + part * block_.bytes(), scratch);
-    });
+    weights_.pack(filter, packed, team);
+    guard_.bounds().pack(filter, packed, team);
   }
 
   void run(const Operands& operands, Team& team) const override {
-    team.for_each(conv.batch * partition.tasks(), [&](Index task, std::byte* scratch) {
-      Box box = partition.box(task % partition.tasks());
-      box.samples = shifted({0, 1}, task / partition.tasks());
-      if (box.positions() == 0) return;
-      for (Index part = box.parts.begin; part < box.parts.end; ++part)
-        run_block(operands, box, part, scratch);
+    if (shares_jobs_) return run_in_steps(operands, team);
+    team.for_each(jobs_, [&](Index index, std::byte* scratch) {
+      const std::optional<Job> job = job_at(index, operands, own_job_.in(scratch));
+      if (!job) return;
+      LoneTeam alone(inner_.in(scratch));
+      begin(*job, scratch);
+      if (*transforms_.in(job->buffers)) {
+        for (Index point = 0; point < split.points(); ++point) multiply(*job, point, alone);
+      } else {
+        sum_directly(*job, alone);
+      }
+      end(*job, scratch);
     });
   }
 
@@ -94,92 +91,77 @@ class WinogradRows final : public Routine, RowsScheme {
   }
 
  private:
-  Range groups_of(Index part) const {
-    return {part * block, std::min((part + 1) * block, conv.groups)};
-  }
-  static Range channels_of(Range groups, Index each) {
-    return {groups.begin * each, groups.end * each};
-  }
+  struct Job {
+    const Operands& operands;
+    Box box;
+    Index part;
+    std::byte* buffers;
+  };
 
-  // The weights of a block for one tap of each piece.
-  Index tap_floats() const {
-    return round_up(block * conv.group_out * conv.group_in * conv.axes[0].kernel * split.pieces *
-                        conv.axes[2].kernel,
-                    kLineFloats);
-  }
-
-  // As [group][output][input][slice tap][row tap][column tap], with room for `rows` row taps.
-  Filter dense_filter(Pointer data, Index rows) const {
-    const Index row = conv.axes[2].kernel;
-    const Index in = conv.axes[0].kernel * rows * row;
-    return {data.data,          DType::f32, conv.group_out * conv.group_in * in,
-            conv.group_in * in, in,         {rows * row, row, 1}};
+  // The smaller boxes have fewer jobs, or none.
+  std::optional<Job> job_at(Index index, const Operands& operands, std::byte* memory) const {
+    const Index task = index / partition.shape().parts;
+    Box box = partition.box(task % partition.tasks());
+    box.samples = shifted({0, 1}, task / partition.tasks());
+    const Index part = box.parts.begin + index % partition.shape().parts;
+    if (box.positions() == 0 || part >= box.parts.end) return std::nullopt;
+    return Job{operands, box, part, memory};
   }
 
-  void copy_rows(const Filter& filter, Range groups, const Stretch& rows, const Filter& to) const {
-    if (rows.count == 0) return;
-    WeightReader(backend, conv, filter)
-        .copy(filter.offset(groups.begin, 0, 0, {0, rows.first, 0}), {to.data, to.type},
-              {{groups.size(), filter.group, to.group},
-               {conv.group_out, filter.out, to.out},
-               {conv.group_in, filter.in, to.in},
-               {conv.axes[0].kernel, filter.tap[0], to.tap[0]},
-               {rows.count, rows.step * filter.tap[1], to.tap[1]},
-               {conv.axes[2].kernel, filter.tap[2], to.tap[2]}});
+  void run_in_steps(const Operands& operands, Team& team) const {
+    const auto step = [&](Index tasks_of_a_job, auto work) {
+      team.for_each(jobs_ * tasks_of_a_job, [&](Index task, std::byte* scratch) {
+        const Index index = task / tasks_of_a_job;
+        if (const auto job = job_at(index, operands, operands.shared + index * job_.bytes())) {
+          work(*job, task % tasks_of_a_job, scratch);
+        }
+      });
+    };
+    const Index tasks = split.points() * shares_;
+    step(1, [&](const Job& job, Index /*task*/, std::byte* scratch) { begin(job, scratch); });
+    step(tasks, [&](const Job& job, Index task, std::byte* scratch) {
+      LoneTeam of_point(inner_.in(scratch), {.index = task % shares_, .of = shares_});
+      LoneTeam of_job(inner_.in(scratch), {.index = task, .of = tasks});
+      *transforms_.in(job.buffers) ? multiply(job, task / shares_, of_point)
+                                   : sum_directly(job, of_job);
+    });
+    step(1, [&](const Job& job, Index /*task*/, std::byte* scratch) { end(job, scratch); });
   }
 
-  void pack_block(const Filter& filter, Range groups, std::byte* packed, std::byte* scratch) const {
-    LoneTeam team(inner_.in(scratch));
-    const Index kernel = conv.axes[1].kernel;
-    const Pointer taps = taps_.in(scratch);
-    const Pointer points = taps + split.points() * tap_floats();
-    clear(bias_.in(packed), block * conv.group_out);
-    WeightReader(backend, conv, filter)
-        .read_biases(channels_of(groups, conv.group_out), bias_.in(packed));
-
-    clear(taps, 2 * split.points() * tap_floats());
-    Filter plain = dense_filter(points, kernel);
-    plain.bias = {bias_.in(packed).data, DType::f32, 1};
-    copy_rows(filter, groups, {0, kernel}, plain);
-    plain_->pack(plain, plain_weights_.in(packed), team);
-
-    for (Index t = 0; t < split.taps; ++t) {
-      copy_rows(filter, groups, {t, ceil_div(kernel - t, split.taps), split.taps},
-                dense_filter(taps + t * tap_floats(), split.pieces));
-    }
-    TransformCall call{.from = {taps, tap_floats()},
-                       .to = {points, tap_floats()},
-                       .vectors = tap_floats() / backend.lanes()};
-    backend.simd().transform(call, {split.matrices().filter});
-    for (Index p = 0; p < split.points(); ++p) {
-      point_->pack(dense_filter(points + p * tap_floats(), split.pieces),
-                   point_weights_[p].in(packed), team);
-    }
+  void begin(const Job& job, std::byte* scratch) const {
+    const auto& [d, h, w] = job.box.axes;
+    gather(job.operands.input, job.box, groups_of(job.part), job.buffers);
+    const bool accurate = guard_.passes({.window = {window_.in(job.buffers), b_.window},
+                                         .groups = groups_of(job.part),
+                                         .outputs = {d.count, h.count, w.count},
+                                         .packed = job.operands.packed},
+                                        scratch);
+    *transforms_.in(job.buffers) = accurate;
+    if (accurate) transform_input(job.buffers);
   }
 
-  void run_block(const Operands& operands, const Box& box, Index part, std::byte* scratch) const {
-    const std::byte* packed = operands.packed + part * block_.bytes();
-    LoneTeam team(inner_.in(scratch));
-    gather(operands.input, box, groups_of(part), scratch);
-    transform_input(scratch);
-    for (Index p = 0; p < split.points(); ++p) {
-      point_->run({.input = (points_.in(scratch) + p * b_.points.elements).data,
-                   .output = (products_.in(scratch) + p * b_.products.elements).data,
-                   .packed = point_weights_[p].in(packed)},
-                  team);
-    }
-    // The transforms spread a NaN or an infinity over its tile. Direct sums keep it in its window.
-    if (!transform_output(bias_.in(packed), scratch)) {
-      plain_->run({.input = window_.in(scratch).data,
-                   .output = result_.in(scratch).data,
-                   .packed = plain_weights_.in(packed)},
-                  team);
-    }
-    outlet_.drain({result_.in(scratch), b_.result},
-                  {box.samples, box.axes, channels_of(groups_of(part), conv.group_out)}, operands);
+  void multiply(const Job& job, Index point, Team& team) const {
+    point_->run({.input = (points_.in(job.buffers) + point * b_.points.elements).data,
+                 .output = (products_.in(job.buffers) + point * b_.products.elements).data,
+                 .packed = weights_.of_point(job.part, point, job.operands.packed)},
+                team);
   }
 
-  void gather(const void* x, Box box, Range groups, std::byte* scratch) const {
+  void sum_directly(const Job& job, Team& team) const {
+    plain_->run({.input = window_.in(job.buffers).data,
+                 .output = result_.in(job.buffers).data,
+                 .packed = weights_.plain(job.part, job.operands.packed)},
+                team);
+  }
+
+  void end(const Job& job, std::byte* scratch) const {
+    if (*transforms_.in(job.buffers)) transform_output(job, bias_row_.in(scratch));
+    outlet_.drain({result_.in(job.buffers), b_.result},
+                  {job.box.samples, job.box.axes, channels_of(groups_of(job.part), conv.group_out)},
+                  job.operands);
+  }
+
+  void gather(const void* x, Box box, Range groups, std::byte* memory) const {
     std::array<Range, kAxes> taps;
     for (int a = 0; a < kAxes; ++a) {
       const Axis& axis = b_.reader.axes[a];
@@ -187,9 +169,9 @@ class WinogradRows final : public Routine, RowsScheme {
       box.axes[a].count = axis.kernel == 1 ? b_.cells[a].length : b_.outputs[a];
     }
     box.axes[1].step = conv.axes[1].dilation;
-    if (groups.size() < block) clear(window_.in(scratch), b_.window.elements);
+    if (groups.size() < block) clear(window_.in(memory), b_.window.elements);
     inlet_.open(backend.simd(), b_.reader, x, {box, channels_of(groups, conv.group_in), taps, true},
-                window_.in(scratch));
+                window_.in(memory));
   }
 
   // Calls visit(slice, channel) for each image of rows.
@@ -200,9 +182,9 @@ class WinogradRows final : public Routine, RowsScheme {
     }
   }
 
-  void transform_input(std::byte* scratch) const {
-    const Placed window{window_.in(scratch), b_.window};
-    const Placed points{points_.in(scratch), b_.points};
+  void transform_input(std::byte* memory) const {
+    const Placed window{window_.in(memory), b_.window};
+    const Placed points{points_.in(memory), b_.points};
     for_each_image(b_.cells[0].length, conv.group_in, [&](Index d, Index c) {
       TransformCall call{
           .from = {window.at(0, d, b_.starts.begin * split.outputs, 0, c), b_.window.cell[1],
@@ -214,49 +196,50 @@ class WinogradRows final : public Routine, RowsScheme {
     });
   }
 
-  // Returns false if some result was not finite.
-  bool transform_output(ConstPointer biases, std::byte* scratch) const {
-    const Placed products{products_.in(scratch), b_.products};
-    const Placed result{result_.in(scratch), b_.result};
+  void transform_output(const Job& job, Pointer bias_row) const {
+    const ConstPointer biases = weights_.biases(job.part, job.operands.packed);
+    const Placed products{products_.in(job.buffers), b_.products};
+    const Placed result{result_.in(job.buffers), b_.result};
     const Index pixel = b_.result.cell[2];
     TransformCall call{.vectors = b_.outputs[2] * pixel / backend.lanes(),
                        .repeats = b_.outputs[1] / split.outputs,
                        .outputs = split.outputs,
-                       .bias = bias_row_.in(scratch)};
+                       .bias = bias_row};
     for_each_image(b_.outputs[0], conv.group_out, [&](Index d, Index c) {
       if (d == 0)
-        copy_strided({backend.simd()}, biases + c, bias_row_.in(scratch),
+        copy_strided({backend.simd()}, biases + c, bias_row,
                      {{pixel, 1, 1}, {b_.outputs[2], 0, pixel}});
       call.from = {products.at(0, d, 0, 0, c), b_.products.elements, b_.products.cell[1]};
       call.to = {result.at(0, d, 0, 0, c), b_.result.cell[1], split.outputs * b_.result.cell[1]};
       output_(call);
     });
-    return call.faults == decltype(call.faults){};
   }
+
+  Arena scratch_;
+  Arena packed_;
+  Arena job_;
 
   Buffers b_;
   Inlet inlet_;
   Outlet outlet_;
+  Index jobs_;
+  bool shares_jobs_;
+  int shares_;  // of each point's product
   std::unique_ptr<Routine> point_;
   std::unique_ptr<Routine> plain_;
   Kernel<TransformSpec> input_;
   Kernel<TransformSpec> output_;
-
-  Arena scratch_;
+  RowsWeights weights_;
+  RowsGuard guard_;
   Slot<std::byte> inner_;
+  Array bias_row_;
+
+  Slot<bool> transforms_;  // the guard's verdict
   Array window_;
   Array points_;
   Array products_;
   Array result_;
-  Array bias_row_;
-
-  Arena packing_;  // the same memory, while weights are packed
-  Array taps_;
-
-  Arena block_;
-  Array bias_;
-  Slot<std::byte> plain_weights_;
-  std::array<Slot<std::byte>, kMaxPoints> point_weights_;
+  Slot<std::byte> own_job_;
 };
 
 std::optional<Candidate> candidate_along(const Conv& conv, Along along, const Context& context) {
@@ -264,7 +247,8 @@ std::optional<Candidate> candidate_along(const Conv& conv, Along along, const Co
   const RowsScheme::Buffers b = scheme.buffers(scheme.partition.shape());
   const double block_bytes =
       1.0 * scheme.block * conv.group_out * conv.group_in * conv.taps() * sizeof(float);
-  if (std::max(scheme.bytes(b), 4 * block_bytes) > RowsScheme::kMostBytes) return std::nullopt;
+  if (std::max({scheme.bytes(b), scheme.guard_bytes(b), 4 * block_bytes}) > RowsScheme::kMostBytes)
+    return std::nullopt;
   // All boxes share the weights, so they are counted here and not for each.
   Context each = context;
   each.constant_weights = true;
@@ -273,17 +257,18 @@ std::optional<Candidate> candidate_along(const Conv& conv, Along along, const Co
   const double blocks =
       1.0 * conv.batch * scheme.partition.tasks() * scheme.partition.shape().parts;
   const double cycles = blocks * (scheme.split.points() * point->cycles + scheme.moving_cycles(b));
-  const double bytes = 3 * block_bytes * ceil_div(conv.groups, scheme.block);
+  const double bytes = 3 * block_bytes * scheme.blocks();
   return Candidate{
       concat(along == Along::width ? "planar " : "depthwise ", scheme.split.describe()),
       with_weights(context, cycles, bytes, 3),
-      [scheme, along, point, target = context.target](const Conv& sized, int /*threads*/) {
+      [scheme, along, point, target = context.target](const Conv& sized, int threads) {
         RowsScheme built = scheme;
         built.conv = sized;
         const auto no_plan = [](const Conv&) { return Offer{}; };
         const Conv window = built.window_problem(built.buffers(built.partition.shape()));
         return std::make_unique<WinogradRows>(
-            built, *point, cheapest(window, along, {.target = target, .plan = no_plan}).value());
+            built, *point, cheapest(window, along, {.target = target, .plan = no_plan}).value(),
+            threads);
       }};
 }
 

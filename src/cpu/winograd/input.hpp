@@ -18,22 +18,43 @@ class InputTransform {
   Index point_pitch() const { return point_pitch_; }
 
   // `channels` are of the whole tensor, and at most as many as the scheme has in a group.
-  ConstPointer run(const void* x, const Box& box, Range channels, std::byte* scratch) const;
+  ConstPointer run(const void* x, const Box& box, Range channels, std::byte* scratch) const {
+    return run(x, box, channels, scratch, [](ConstPointer, Range) { return true; });
+  }
+
+  // It sees each block once that is gathered, with its channels counted from the first of all, and
+  // says whether it is to be transformed.
+  using Inspector = FunctionRef<bool(ConstPointer window, Range block)>;
+  ConstPointer run(const void* x, const Box& box, Range channels, std::byte* scratch,
+                   Inspector inspect) const;
 
  private:
+  // What is the same for all the calls along one axis.
+  struct AxisPass {
+    Kernel<TransformSpec> kernel;
+    std::vector<Index> pieces;  // the offset of each in the window
+    Index tile_step;
+    Index vectors = 0;  // of an outer axis: all that lies inside it
+    // In the result, from one piece and one point to the next.
+    Index to_piece;
+    Index to_point;
+  };
   struct Pass {
     std::byte* scratch;
-    Index3 tiles;  // of the box
-    Index vectors;
+    TransformCall& innermost;  // which is made too often to be set up each time
+    Index3 tiles = {};         // of the box
+    Index3 to_tile = {};       // in the result
   };
 
-  void along(int a, const Pass& pass, ConstPointer from, Pointer to) const;
+  AxisPass pass_along(int a, Matrix Matrices::* which) const;
+  template <int kAxis>
+  void along(const Pass& pass, ConstPointer from, Pointer to) const;
 
   const WinogradScheme& scheme_;
   Inlet inlet_;
   Index tile_pitch_;
   Index point_pitch_;
-  std::vector<Kernel<TransformSpec>> kernels_;
+  std::vector<AxisPass> axes_;
   Array window_;
   std::array<Array, kAxes - 1> halfway_;
   Array result_;

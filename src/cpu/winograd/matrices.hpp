@@ -17,9 +17,21 @@ struct Matrices {
   Matrix output_transposed = {};
   // How much more rounding error there is than in a direct sum, for data without correlation.
   double error_gain = 1;
+  // One rounding in the products gives output o a variance of at most output_variance[o] times the
+  // sum of input_variance[i] * x[i]^2, for taps of norm 1.
+  std::array<float, kMaxPoints> output_variance = {};
+  std::array<float, kMaxPoints> input_variance = {};
+  // Where each point lies among those of the stored weights.
+  std::array<Index, kMaxPoints> stored_point = {};
 };
 
-// F(1, 1) is the identity.
-const Matrices& matrices(Index outputs, Index taps);
+// Weights that are transformed for one tile serve the smaller ones too, which use some of its
+// points. Only an even number of points has zero among them.
+constexpr bool stored_points_include(Index stored, Index points) {
+  return points == stored || (points < stored && stored % 2 == 0);
+}
+
+// For weights that were transformed at `stored` points. F(1, 1) is the identity.
+const Matrices& matrices(Index outputs, Index taps, Index stored);
 
 }  // namespace faltung::detail

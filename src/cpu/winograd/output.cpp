@@ -1,11 +1,11 @@
 #include "cpu/winograd/output.hpp"
 
+#include <bit>
+
 namespace faltung::detail {
 
 OutputTransform::OutputTransform(const WinogradScheme& scheme, Arena& scratch)
-    : scheme_(scheme),
-      width_(scheme.widest_sheet()),
-      discarded_(scratch.reserve(DType::f32, width_)) {
+    : scheme_(scheme), width_(scheme.widest_sheet()) {
   const Backend& backend = scheme.backend;
   for (int a = 0; a + 1 < kAxes; ++a) {
     const TransformSpec spec{scheme.splits[a].matrices().output};
@@ -29,8 +29,10 @@ OutputTransform::Tile OutputTransform::join(Tile first, Index count, Index tile_
   return first;
 }
 
-bool OutputTransform::run(const Tile& tile, std::byte* scratch) const {
+void OutputTransform::run(const Tile& tile, std::byte* scratch) const {
   const int lanes = scheme_.backend.lanes();
+  const Index whole = tile.channels >> std::countr_zero(static_cast<unsigned>(lanes));
+  const bool ragged = whole * lanes < tile.channels;
   const Index row_points = scheme_.splits[2].points();
   const Index slice_points = scheme_.splits[1].points() * row_points;
 
@@ -44,13 +46,12 @@ bool OutputTransform::run(const Tile& tile, std::byte* scratch) const {
     if (!scheme_.splits[a].transforms()) return from;
     TransformCall call{.from = {from.data, inner * from.pitch, from.pitch},
                        .to = {halfway_[a].in(scratch), inner * width_, width_},
-                       .vectors = ceil_div(tile.channels, lanes),
+                       .vectors = whole + (ragged ? 1 : 0),
                        .repeats = inner};
     kernels_[a](call);
     return Points{call.to.data, width_};
   };
 
-  const Index whole = tile.channels / lanes;
   const Index3& y = tile.y.pitches.cell;
   const Index3& residual = tile.residual.pitches.cell;
   TransformCall call{
@@ -69,14 +70,8 @@ bool OutputTransform::run(const Tile& tile, std::byte* scratch) const {
       kernel(call);
     };
     if (whole > 0) finish(kernels_[kAxes - 1], 0, whole);
-    if (whole * lanes < tile.channels) finish(kernels_[kAxes], whole * lanes, 1);
+    if (ragged) finish(kernels_[kAxes], whole * lanes, 1);
   }
-  return call.faults == decltype(call.faults){};
-}
-
-bool OutputTransform::rehearse(Tile tile, std::byte* scratch) const {
-  tile.y = {{discarded_.in(scratch).data, tile.y.data.type}, {.channel = 1}};
-  return run(tile, scratch);
 }
 
 }  // namespace faltung::detail

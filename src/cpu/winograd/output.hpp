@@ -30,18 +30,13 @@ class OutputTransform {
   }
   static Tile join(Tile first, Index count, Index tile_pitch);
 
-  // Returns false if some result was not finite before the epilogue.
-  bool run(const Tile& tile, std::byte* scratch) const;
-
-  // The same answer, with no output written.
-  bool rehearse(Tile tile, std::byte* scratch) const;
+  void run(const Tile& tile, std::byte* scratch) const;
 
  private:
   const WinogradScheme& scheme_;
   Index width_;
   std::vector<Kernel<TransformSpec>> kernels_;  // for each axis, then for a ragged last vector
   std::array<Array, kAxes - 1> halfway_;
-  Array discarded_;
 };
 
 }  // namespace faltung::detail

@@ -15,30 +15,39 @@ Index3 pieces_of(const WinogradScheme& scheme) {
   return {scheme.splits[0].pieces, scheme.splits[1].pieces, scheme.splits[2].pieces};
 }
 
+Index3 points_of(const WinogradScheme& scheme) {
+  return {scheme.splits[0].points(), scheme.splits[1].points(), scheme.splits[2].points()};
+}
+
 }  // namespace
 
 PointProducts::PointProducts(const WinogradScheme& scheme, const BoxShape& shape, Arena& scratch,
                              Arena& packed)
     : scheme_(scheme),
-      // They never finish a sum, but so they are the very kernels that the repair of a tile needs.
+      stored_(scheme.stored()),
+      // They never finish a sum, but so they are the very kernels that a repair needs.
       kernels_(scheme.backend, scheme.panels, {.finish = scheme.outlet.finish()}),
+      kept_rows_(scratch.reserve<TileRow>(scheme.tiles(shape))),
       tile_pitch_(scheme.widest_sheet()),
       point_pitch_(odd_pitch(scheme.tiles(shape) * tile_pitch_)),
       result_(scratch.reserve(DType::f32, scheme.points() * point_pitch_)),
       weights_(packed.reserve(DType::f32, sheet_offset(scheme.conv.groups, 0))) {
-  const auto& [d, h, w] = scheme.splits;
   Index terms = 0;
-  for_each_index(Index3{d.points(), h.points(), w.points()}, [&](const Index3& point) {
+  for_each_index(points_of(stored_), [&](const Index3& point) {
     Index3 pieces{};
     Index3 shortened{};
     for (int a = 0; a < kAxes; ++a) {
-      pieces[a] = scheme.splits[a].pieces_at(point[a]);
+      pieces[a] = stored_.splits[a].pieces_at(point[a]);
       shortened[a] = pieces[a] < scheme.splits[a].pieces ? 1 : 0;
     }
     Sum& sum = sums_[flatten(shortened, {2, 2, 2})];
     if (sum.terms == 0) sum = list_terms(pieces);
-    points_.push_back({&sum, terms});
+    stored_points_.push_back({&sum, terms});
     terms += sum.terms;
+  });
+  for_each_index(points_of(scheme), [&](Index3 point) {
+    for (int a = 0; a < kAxes; ++a) point[a] = scheme.splits[a].matrices().stored_point[point[a]];
+    points_.push_back(stored_points_[flatten(point, points_of(stored_))]);
   });
   const Index input_pitch = scheme.tile_pitch();
   for (Index tile = 0, tiles = scheme.tiles(shape); tile < tiles; ++tile) {
@@ -72,29 +81,55 @@ PointProducts::Sum PointProducts::list_terms(const Index3& pieces) const {
 }
 
 Index PointProducts::sheet_offset(Index group, Index sheet) const {
-  return (group * scheme_.panels.total_width() + scheme_.columns_of(sheet).begin) * scheme_.terms();
+  return (group * scheme_.panels.total_width() + scheme_.columns_of(sheet).begin) * stored_.terms();
+}
+
+std::span<const TileRow> PointProducts::list_tiles(Index count, const std::uint8_t* left_out,
+                                                   std::byte* scratch) const {
+  if (left_out == nullptr) return std::span(rows_).first(count);
+  TileRow* const kept = kept_rows_.in(scratch);
+  TileRow* end = kept;
+  for (Index tile = 0; tile < count; ++tile) {
+    if (left_out[tile] == 0) *end++ = rows_[tile];
+  }
+  return {kept, end};
 }
 
 ConstPointer PointProducts::run(const Tiles& tiles, Index group, Index sheet,
                                 const std::byte* packed, std::byte* scratch) const {
   const Range panels = scheme_.panels_of(sheet);
+  const ConstPointer weights = weights_.in(packed) + sheet_offset(group, sheet);
+  const Index sheet_width = scheme_.width_of(sheet);
+  // After the last point comes the first of the next sheet.
+  const auto weights_of = [&](std::size_t point) {
+    return weights + sheet_width * (point < points_.size()
+                                        ? points_[point].terms_before
+                                        : stored_.terms() + points_.front().terms_before);
+  };
   TileCall call{.a = tiles.data,
-                .b = weights_.in(packed) + sheet_offset(group, sheet),
-                .rows = rows_.data(),
-                .row_count = tiles.count};
+                .b = weights_of(0),
+                .rows = tiles.rows.data(),
+                .row_count = std::ssize(tiles.rows)};
   Pointer sums = result_.in(scratch);
-  for (const Point& point : points_) {
+  Index spread_floats = 0;
+  for (std::size_t point = 0; point < points_.size(); ++point) {
+    const auto& chains = points_[point].sum->chains;
     call.start = TileStart::zero;
-    for (const std::vector<TileSegment>& segments : point.sum->chains) {
+    for (const std::vector<TileSegment>& segments : chains) {
       const Index terms = segments.back().b + segments.back().depth;
       call.segments = segments.data();
       call.segment_count = std::ssize(segments);
       call.sums = sums;
       for (Index panel = panels.begin; panel < panels.end; ++panel) {
         const Index width = scheme_.panels.width(panel);
-        ConstPointer next = call.b + terms * width;
-        spread_prefetch(call, kernels_[panel].spec(), tiles.count, terms, next.data,
-                        terms * width * sizeof(float));
+        const bool last = panel + 1 == panels.end && &segments == &chains.back();
+        ConstPointer next = last ? weights_of(point + 1) : call.b + terms * width;
+        // Most blocks are alike, and short enough for the divisions of spreading to show.
+        if (std::exchange(spread_floats, terms * width) != terms * width) {
+          spread_prefetch(call, kernels_[panel].spec(), call.row_count, terms, next.data,
+                          terms * width * sizeof(float));
+        }
+        call.prefetch = next.data;
         kernels_[panel](call);
         call.b = next;
         call.sums += width;
@@ -110,11 +145,11 @@ ConstPointer PointProducts::run(const Tiles& tiles, Index group, Index sheet,
 // As many as keep the two buffers of transform_taps near the size of L1.
 Index PointProducts::packing_channels() const {
   constexpr Index kFloats = 8192;
-  return std::max<Index>(1, kFloats / (scheme_.points() * scheme_.panels.widest()));
+  return std::max<Index>(1, kFloats / (stored_.points() * scheme_.panels.widest()));
 }
 
 Index PointProducts::packing_scratch_bytes() const {
-  return 2 * packing_channels() * scheme_.points() * scheme_.panels.widest() * Index{sizeof(float)};
+  return 2 * packing_channels() * stored_.points() * scheme_.panels.widest() * Index{sizeof(float)};
 }
 
 void PointProducts::pack(const Filter& filter, std::byte* packed, Team& team) const {
@@ -144,14 +179,14 @@ ConstPointer PointProducts::transform_taps(const Filter& filter, const Block& bl
   std::array<Loop, kAxes> taps;
   Index floats = cell;
   for (int a = kAxes - 1; a >= 0; --a) {
-    const Split& split = scheme_.splits[a];
+    const Split& split = stored_.splits[a];
     first[a] = split.first_tap(block.piece[a]);
     taps[a] = {split.taps_of(block.piece[a], scheme_.conv.axes[a]), filter.tap[a] * split.strands,
                floats};
     floats *= split.taps;
   }
   Pointer from = scratch;
-  Pointer to = scratch + scheme_.points() * cell;
+  Pointer to = scratch + stored_.points() * cell;
   clear(from, floats);
   const Index offset = filter.offset(block.group, columns.begin, block.channels.begin, first);
   WeightReader(scheme_.backend, scheme_.conv, filter)
@@ -164,7 +199,7 @@ ConstPointer PointProducts::transform_taps(const Filter& filter, const Block& bl
 
   Index repeats = 1;
   for (int a = 0; a < kAxes; ++a) {
-    const Split& split = scheme_.splits[a];
+    const Split& split = stored_.splits[a];
     if (!split.transforms()) continue;
     const Index run = taps[a].to;
     TransformCall call{.from = {from, run, split.taps * run},
@@ -185,7 +220,7 @@ void PointProducts::place_points(ConstPointer points, const Block& block, Pointe
   const Index column = scheme_.panels.columns(block.panel).begin - scheme_.columns_of(sheet).begin;
   weights += sheet_offset(block.group, sheet);
 
-  for (const auto& [sum, terms_before] : points_) {
+  for (const auto& [sum, terms_before] : stored_points_) {
     ConstPointer from = std::exchange(points, points + block.channels.size() * width);
     if (!std::ranges::equal(block.piece, sum->pieces, std::less())) continue;
     Index term = flatten(block.piece, sum->pieces) * scheme_.conv.group_in + block.channels.begin;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <span>
 #include <vector>
 
 #include "cpu/blocks/scratch.hpp"
@@ -9,7 +10,8 @@ namespace faltung::detail {
 
 // The transformed weights, and their products with the transformed input: one matrix product for
 // each point. Weights are packed as [group][sheet][point][chain][panel][term][width], which is the
-// order in which a task reads them.
+// order in which a task reads them. They hold the points of the scheme's stored tile, and a smaller
+// tile passes over some.
 class PointProducts {
  public:
   PointProducts(const WinogradScheme& scheme, const BoxShape& shape, Arena& scratch, Arena& packed);
@@ -24,8 +26,11 @@ class PointProducts {
   struct Tiles {
     ConstPointer data;
     Index point_pitch;
-    Index count;
+    std::span<const TileRow> rows;
   };
+  // The first `count` tiles, less those that are set in `left_out` if that is given.
+  std::span<const TileRow> list_tiles(Index count, const std::uint8_t* left_out,
+                                      std::byte* scratch) const;
   ConstPointer run(const Tiles& tiles, Index group, Index sheet, const std::byte* packed,
                    std::byte* scratch) const;
 
@@ -57,10 +62,13 @@ class PointProducts {
   void place_points(ConstPointer points, const Block& block, Pointer weights) const;
 
   const WinogradScheme& scheme_;
+  WinogradScheme stored_;
   PanelKernels kernels_;
   std::array<Sum, 1 << kAxes> sums_;
+  std::vector<Point> stored_points_;
   std::vector<Point> points_;
   std::vector<TileRow> rows_;
+  Slot<TileRow> kept_rows_;
   Index tile_pitch_;
   Index point_pitch_;
   Array result_;

@@ -8,6 +8,7 @@
 namespace faltung::detail {
 namespace {
 
+// Boxes are cut for so many threads. More threads share the products of each box.
 constexpr int kAssumedThreads = 4;
 
 // Pieces as long as a tile begin where later tiles do, and so need no transforms of their own.
@@ -105,6 +106,40 @@ Conv RowsScheme::window_problem(const Buffers& b) const {
   return problem(b.axes, b.window, b.result);
 }
 
+Index RowsScheme::padded_cells(const Buffers& b, int axis) {
+  const Axis& along = b.axes[axis];
+  return axis == 1 ? along.size : (b.outputs[axis] - 1) * along.stride + along.extent();
+}
+
+// A cell counts with the smallest weight that it may meet, so a window needs several of them.
+Index3 RowsScheme::pooling(const Buffers& b) const {
+  const auto inputs = [](const Axis& axis) -> Index {
+    if (axis.stride > 1 || axis.dilation > 1 || axis.kernel < 7) return 1;
+    return axis.kernel < 20 ? 2 : 4;
+  };
+  return {1, inputs(b.axes[1]), inputs(b.axes[2])};
+}
+
+double RowsScheme::guard_cells(const Buffers& b) const {
+  double cells = block;
+  for (int a = 0; a < kAxes; ++a) cells *= 1.0 * padded_cells(b, a) / pooling(b)[a];
+  return cells;
+}
+
+double RowsScheme::guard_bytes(const Buffers& b) const {
+  const double slice = guard_cells(b) / padded_cells(b, 0) * pooling(b)[2] * conv.group_in;
+  return 2 * (guard_cells(b) + slice) * sizeof(float);
+}
+
+double RowsScheme::guard_cycles(const Buffers& b) const {
+  constexpr double kVectorCycles = 2.5;
+  constexpr double kCellCycles = 4;
+  const auto [d, h, w] = pooling(b);
+  const double window = 1.0 * conv.taps() / (h * w) * cost::kMultiplyAdd / backend.lanes();
+  return kVectorCycles * b.window.elements / backend.lanes() +
+         guard_cells(b) * (kCellCycles + window);
+}
+
 double RowsScheme::bytes(const Buffers& b) const {
   return (b.window.elements + b.result.elements +
           1.0 * split.points() * (b.points.elements + b.products.elements)) *
@@ -119,11 +154,12 @@ double RowsScheme::moving_cycles(const Buffers& b) const {
       {1.0 * b.outputs[0] * b.outputs[1], 1.0 * b.outputs[2], 1.0 * block * conv.group_out},
       backend);
   // Each buffer is written to L2 and read from there, which outlasts the transforms' arithmetic.
-  return gather + drain + bytes(b) / sizeof(float) * cost::kFromL2 + split.points() * cost::kTask;
+  return gather + drain + bytes(b) / sizeof(float) * cost::kFromL2 + split.points() * cost::kTask +
+         guard_cycles(b);
 }
 
 Partition RowsScheme::make_partition() const {
-  const Space space{.whole = {1, conv.outputs(), ceil_div(conv.groups, block)},
+  const Space space{.whole = {1, conv.outputs(), blocks()},
                     .phases = {1, split.phases, 1},
                     .granule = {1, {1, split.outputs, along == Along::width ? kLineFloats : 1}, 1},
                     .parts_outermost = conv.x.channel != 1};

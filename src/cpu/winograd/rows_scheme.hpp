@@ -9,7 +9,8 @@
 namespace faltung::detail {
 
 // All boxes are computed at the shape of the largest, so that one smaller problem serves them all.
-// That shape does not follow the threads. A box's parts are blocks of groups.
+// The guard judges a box as a whole, so that shape may not follow the threads. A box's parts are
+// blocks of groups.
 struct RowsScheme {
   static constexpr Index kMostBytes = Index{4} << 20;  // of the buffers
 
@@ -21,6 +22,14 @@ struct RowsScheme {
   Split split;
   Index block;  // groups
   Partition partition;
+
+  Index blocks() const { return ceil_div(conv.groups, block); }
+  Range groups_of(Index part) const {
+    return {part * block, std::min((part + 1) * block, conv.groups)};
+  }
+  static Range channels_of(Range groups, Index each) {
+    return {groups.begin * each, groups.end * each};
+  }
 
   // The buffers of one block of one sample.
   struct Buffers {
@@ -39,11 +48,19 @@ struct RowsScheme {
   Conv point_problem(const Buffers& b) const;
   Conv window_problem(const Buffers& b) const;
 
+  // The cells of the window along an axis, with any padding that is not stored.
+  static Index padded_cells(const Buffers& b, int axis);
+  // The inputs that make one cell of the guard's maps.
+  Index3 pooling(const Buffers& b) const;
+
   double bytes(const Buffers& b) const;
+  double guard_bytes(const Buffers& b) const;
   // Of one block of one box, but for the smaller problems.
   double moving_cycles(const Buffers& b) const;
 
  private:
+  double guard_cells(const Buffers& b) const;
+  double guard_cycles(const Buffers& b) const;
   Pitches pitches(const Index3& cells, Index channels) const;
   Conv problem(const std::array<Axis, kAxes>& axes, const Pitches& x, const Pitches& y) const;
   Partition make_partition() const;

@@ -16,6 +16,10 @@ constexpr Index kMostTileBytes = Index{4} << 20;
 // The channels that are transformed together: two cache lines of each pixel and point.
 constexpr Index kRunChannels = 2 * kLineFloats;
 
+// Of the guard, for each vector of a pixel and then for the pixel.
+constexpr double kMeasureCycles = 1.5;
+constexpr double kPixelCycles = 3;
+
 // Transforms scatter over many buffers, and take this much longer than their instructions would.
 double transform_stalls(const Backend& backend) {
   return backend.target().mesh ? 2.2 : 1.4;
@@ -48,6 +52,16 @@ Index WinogradScheme::tiles(const BoxShape& shape) const {
   Index count = shape.samples;
   for (int a = 0; a < kAxes; ++a) count *= ceil_div(shape.outputs[a], splits[a].outputs);
   return count;
+}
+
+WinogradScheme WinogradScheme::stored() const {
+  WinogradScheme largest = *this;
+  for (int a = 0; a < kAxes; ++a) largest.splits[a] = splits[a].stored(conv.axes[a]);
+  return largest;
+}
+
+double WinogradScheme::weight_bytes() const {
+  return 1.0 * sizeof(float) * conv.groups * terms() * panels.total_width();
 }
 
 Range WinogradScheme::panels_of(Index sheet) const {
@@ -94,17 +108,23 @@ double WinogradScheme::expected_error() const {
 }
 
 double WinogradScheme::error_of(double roundings) const {
-  // Fitted to measurements: a chain of n terms errs by about sqrt(n) * 1.7e-8, and the transforms
-  // round like so many more terms.
+  // Fitted to measurements: a chain of n terms errs by about this times sqrt(n).
   constexpr double kErrorPerRootTerm = 1.8e-8;
-  constexpr double kTransformTerms = 8;
-  double variance = roundings;
   double gain = 1;
-  for (const Split& split : splits) {
-    gain *= split.matrices().error_gain;
-    if (split.transforms()) variance += kTransformTerms;
-  }
-  return gain * kErrorPerRootTerm * std::sqrt(variance);
+  for (const Split& split : splits) gain *= split.matrices().error_gain;
+  return gain * kErrorPerRootTerm * std::sqrt(roundings + transform_roundings());
+}
+
+Index WinogradScheme::transform_roundings() const {
+  return Split::kTransformRoundings * std::ranges::count_if(splits, &Split::transforms);
+}
+
+// The guard allows an error in proportion to conv(|x|, |w|), which exceeds the result by about the
+// root of the number of terms. Above this bound it repairs several percent of a trained ResNet.
+bool WinogradScheme::is_accurate() const {
+  constexpr double kMostErrorPerRootTerm = 2e-7;
+  const double window = 1.0 * conv.taps() * conv.group_in;
+  return expected_error() <= std::min(kMostError, kMostErrorPerRootTerm * std::sqrt(window));
 }
 
 double WinogradScheme::tile_bytes() const {
@@ -164,7 +184,9 @@ TaskCost WinogradScheme::estimate(const BoxShape& shape) const {
 
   const Inlet inlet = gathering(shape);
   const double blocks = static_cast<double>(conv.group_in) / block;
-  const double input = count * input_cycles() +
+  const double guard = inlet.pitches().elements * blocks / block *
+                       (kMeasureCycles * ceil_div(block, backend.lanes()) + kPixelCycles);
+  const double input = count * input_cycles() + guard +
                        blocks * inlet.cycles(conv, Along::channels, shape.samples, block, backend);
   const Index channels = conv.group_out / sheets;
   const double output =
@@ -187,12 +209,15 @@ TaskCost WinogradScheme::estimate(const BoxShape& shape) const {
           bytes};
 }
 
+double WinogradScheme::tile_cycles() const {
+  return cost::kMultiplyAdd * backend.beats() * terms() * panels.total_width() / backend.lanes() +
+         input_cycles() + sheets * output_cycles();
+}
+
 double WinogradScheme::least_cycles() const {
   double count = 1.0 * conv.batch * conv.groups;
   for (const Split& split : splits) count *= split.phases * split.tiles;
-  return count *
-         (cost::kMultiplyAdd * backend.beats() * terms() * panels.total_width() / backend.lanes() +
-          input_cycles() + sheets * output_cycles());
+  return count * tile_cycles();
 }
 
 // Many schemes are costed, so this tries two likely boxes in place of a search.

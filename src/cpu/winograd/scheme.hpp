@@ -39,6 +39,27 @@ struct WinogradScheme {
   Index3 phases() const { return {splits[0].phases, splits[1].phases, splits[2].phases}; }
   BoxShape tile_shape() const;
   Index tiles(const BoxShape& shape) const;
+  // The scheme of the largest tile that the same weights serve.
+  WinogradScheme stored() const;
+  double weight_bytes() const;  // of the points in use
+
+  // Calls visit(sample, first output, outputs) for each tile, counting within the box.
+  template <class Visit>
+  void for_each_tile(const Box& box, Visit visit) const {
+    const Index3 size = tile_shape().outputs;
+    const Index3 end = {box.axes[0].count, box.axes[1].count, box.axes[2].count};
+    for (Index n = 0; n < box.samples.size(); ++n) {
+      for (Index d = 0; d < end[0]; d += size[0]) {
+        for (Index h = 0; h < end[1]; h += size[1]) {
+          for (Index w = 0; w < end[2]; w += size[2]) {
+            visit(n, Index3{d, h, w},
+                  Index3{std::min(size[0], end[0] - d), std::min(size[1], end[1] - h),
+                         std::min(size[2], end[2] - w)});
+          }
+        }
+      }
+    }
+  }
 
   Range panels_of(Index sheet) const;
   Range columns_of(Index sheet) const;
@@ -52,11 +73,15 @@ struct WinogradScheme {
   double expected_error() const;
   // The same for products that are rounded this many times on their way into a sum.
   double error_of(double roundings) const;
+  Index transform_roundings() const;
+  // Whether that error keeps the promise, and lets the guard pass ordinary data.
+  bool is_accurate() const;
   // Whether a few tiles fit into a thread's workspace.
   bool fits() const;
 
   // The arithmetic alone, which no blocking can undercut.
   double least_cycles() const;
+  double tile_cycles() const;  // the same, for one tile of one group
   double cycles() const;
   double input_cycles() const;  // of transforming one tile of one group
   Partition partition(int threads) const;

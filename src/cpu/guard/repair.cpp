@@ -1,0 +1,157 @@
+#include "cpu/guard/repair.hpp"
+
+#include "core/element.hpp"
+#include "cpu/blocks/weights.hpp"
+
+namespace faltung::detail {
+namespace {
+
+// So many sums are enough for all the channels of a few positions, and stay in L2.
+constexpr Index kLeastCapacity = Index{1} << 15;
+
+// Five vectors of AVX-512, where the last panel has taken in a lone one.
+constexpr Index kWidestPanel = 5 * kLineFloats;
+
+bool reads_in_place(const Conv& conv) {
+  return conv.x.type == DType::f32 && !conv.compute && is_contiguous(conv.x, Along::channels) &&
+         padding_is_zero(conv);
+}
+
+}  // namespace
+
+Repair::Repair(const Setting& setting, Arena& scratch)
+    : conv_(setting.conv),
+      backend_(setting.backend),
+      panels_(setting.panels),
+      outlet_(setting.outlet),
+      steps_(conv_, kMaxChain, kLeastStepChannels),
+      skips_padding_(padding_is_zero(conv_)),
+      inlet_(reads_in_place(conv_)
+                 ? Inlet::in_place(conv_, setting.phases)
+                 : Inlet::of_steps(conv_, steps_, {setting.shape, setting.phases})),
+      kernels_(backend_, panels_, {.finish = outlet_.finish()}) {
+  const Index positions = setting.shape.positions();
+  const Index regions = skips_padding_ ? most_regions(conv_, setting.shape) : 1;
+  capacity_ = std::max(positions * setting.least_channels, kLeastCapacity);
+  window_ = scratch.reserve(DType::f32, inlet_.pitches().elements);
+  weights_ = scratch.reserve(DType::f32, steps_.channels() * steps_.tap_count() * panels_.widest());
+  sums_ = scratch.reserve(DType::f32, capacity_);
+  targets_ = scratch.reserve<Index>(positions);
+  regions_ = scratch.reserve<Region>(regions);
+  rows_ = scratch.reserve<TileRow>(positions);
+  segments_ = scratch.reserve<TileSegment>(regions * steps_.tap_count());
+}
+
+Index Repair::row_width(const Job& job) const {
+  return (job.panels.size() - 1) * panels_.width(0) + panels_.width(job.panels.end - 1);
+}
+
+Pointer Repair::sums_of(const Job& job, Index panel, std::byte* scratch) const {
+  return sums_.in(scratch) + (panel - job.panels.begin) * panels_.width(0);
+}
+
+// A result that waits replaces its own sum, whose place a narrower type counts in more elements.
+Regions Repair::list_rows(const Job& job, std::byte* scratch) const {
+  const auto& [d, h, w] = job.box.axes;
+  const Pitches marks = Pitches::of_pixels(job.box.samples.size(), {d.count, h.count, w.count}, 1);
+  Regions regions(conv_, job.box,
+                  {inlet_, 1, marks, job.target.pitches, outlet_.side_pitches(job.box.axes)},
+                  skips_padding_, {regions_.in(scratch), rows_.in(scratch), segments_.in(scratch)});
+  const Index width = row_width(job);
+  const Index results_in_a_sum = backend_.sum_bytes() / size_of(outlet_.finish().type);
+  Index listed = 0;
+  regions.keep_rows([&](TileRow& row) {
+    if (job.marks.positions[row.sums] == 0) return false;
+    targets_.in(scratch)[listed] = row.c;
+    row.sums = listed++ * width;
+    if (job.waits) row.c = row.sums * results_in_a_sum;
+    return true;
+  });
+  return regions;
+}
+
+// Borrowed weights may still lack the scale and the rounding that they were packed with.
+void Repair::read_weights(const Filter& filter, const Step& step, Range channels, Index width,
+                          Pointer to) const {
+  WeightReader(backend_, conv_, filter)
+      .read_step(step, {to, channels, step.terms(), width, 1}, {1, step.channels.size()});
+  if (const ChannelValues& scale = filter.scale; scale.data != nullptr) {
+    std::array<float, kWidestPanel> factors{};
+    for (Index k = 0; k < channels.size(); ++k) {
+      factors[k] = static_cast<float>(
+          load_element(scale.data, scale.type, (channels.begin + k) * scale.stride));
+    }
+    for (Index term = 0; term < step.terms(); ++term) {
+      float* const row = to.as<float>() + term * width;
+      for (Index k = 0; k < width; ++k) row[k] *= factors[k];
+    }
+  }
+  const bool changed = filter.scale.data != nullptr || filter.type != conv_.w_type;
+  if (changed && conv_.w_type != DType::f32) {
+    copy_strided({backend_.simd(), conv_.w_type}, to, to, {{step.terms() * width, 1, 1}});
+  }
+}
+
+// The weights of one output channel are too short a run for the processor to foresee.
+void Repair::prefetch_weights(const Filter& filter, const Step& step, Range channels) const {
+  if (filter.in != conv_.taps()) return;
+  const ConstPointer weights(filter.data, filter.type);
+  const Index bytes = step.channels.size() * filter.in * weights.size;
+  for (Index k = channels.begin; k < channels.end; ++k) {
+    const Index first =
+        filter.offset(k / conv_.group_out, k % conv_.group_out, step.channels.begin, {});
+    for (Index at = 0; at < bytes; at += kLineBytes)
+      __builtin_prefetch((weights + first).data + at, 0, 2);
+  }
+}
+
+void Repair::compute(const Job& job, std::byte* scratch) const {
+  const Box& box = job.box;
+  const Filter& filter = job.operands.filter;
+  const Pointer weights = weights_.in(scratch);
+  const auto channels_of = [&](Index panel) {
+    return shifted(panels_.columns(panel), job.group * conv_.group_out);
+  };
+  Regions regions = list_rows(job, scratch);
+  steps_.for_each([&](const Step& step) {
+    const Inlet::Request input{box, step.inputs(conv_, job.group), step.taps, !skips_padding_};
+    TileCall call{
+        .a = inlet_.open(backend_.simd(), conv_, job.operands.input, input, window_.in(scratch)),
+        .b = weights,
+        .start = step.first ? TileStart::bias : TileStart::sums,
+        .curve = outlet_.curve(),
+        .prefetch = weights.data};
+    regions.set_step(step);
+    for (Index panel = job.panels.begin; panel < job.panels.end; ++panel) {
+      const Range channels = channels_of(panel);
+      read_weights(filter, step, channels, panels_.width(panel), weights);
+      if (panel + 1 < job.panels.end) prefetch_weights(filter, step, channels_of(panel + 1));
+      call.bias = job.biases + channels.begin;
+      call.sums = sums_of(job, panel, scratch);
+      if (step.last) {
+        call.c = job.waits ? Pointer(call.sums.data, outlet_.finish().type)
+                           : job.target.data + (panel - job.panels.begin) * panels_.width(0);
+        call.side = outlet_.side({box.samples, box.axes, channels}, job.operands).data;
+      }
+      regions.multiply(kernels_[panel], call);
+    }
+  });
+}
+
+// Results of a narrower type leave a gap after each panel.
+void Repair::place(const Job& job, Range panels, Pointer target, std::byte* scratch) const {
+  const Index width = row_width(job);
+  const Index* const targets = targets_.in(scratch);
+  const Index at_once = target.size == backend_.sum_bytes() ? panels.size() : 1;
+  for (Index first = panels.begin; first < panels.end; first += at_once) {
+    const ConstPointer results = sums_of(job, first, scratch);
+    const Index channels = panels_.columns(first + at_once - 1).end - panels_.columns(first).begin;
+    const auto bytes = static_cast<std::size_t>(channels * target.size);
+    for (Index i = 0; i < job.marks.count; ++i) {
+      std::memcpy((target + targets[i]).data, (results + i * width).data, bytes);
+    }
+    target += channels;
+  }
+}
+
+}  // namespace faltung::detail

@@ -1,0 +1,81 @@
+// Direct sums at the positions of a box that the guard has marked. They are repaired seldom, so the
+// weights are not kept packed for it: each block is read from the plain ones when it is needed.
+#pragma once
+
+#include <cstdint>
+
+#include "cpu/blocks/outlet.hpp"
+#include "cpu/blocks/panels.hpp"
+#include "cpu/blocks/regions.hpp"
+#include "cpu/blocks/scratch.hpp"
+
+namespace faltung::detail {
+
+// One byte for each position of a box, in the order [sample][slice][row][column].
+struct Marks {
+  const std::uint8_t* positions = nullptr;
+  Index count = 0;  // of those that are not zero
+};
+
+class Repair {
+ public:
+  // The solver's own, which must outlive this.
+  struct Setting {
+    const Conv& conv;
+    const Backend& backend;
+    const Panels& panels;
+    const Outlet& outlet;
+    const BoxShape& shape;  // of the largest box
+    Index3 phases;
+    Index least_channels;  // that one job must be able to take
+  };
+  Repair(const Setting& setting, Arena& scratch);
+
+  // That one job can take.
+  Index most_channels(const Marks& marks) const { return capacity_ / marks.count; }
+
+  struct Job {
+    const Operands& operands;
+    const Box& box;
+    Marks marks;
+    Index group;
+    Range panels;
+    ConstPointer biases;  // of the whole tensor
+    Placed target;        // the box's outputs, from the first channel of `panels` on
+    // The results wait in the scratch memory until they are placed, because a transform is about
+    // to overwrite the outputs and perhaps the residual. Otherwise they go to the target at once.
+    bool waits;
+  };
+  // Finishes the results as the outlet's kernels finish theirs.
+  void compute(const Job& job, std::byte* scratch) const;
+  // `target` is the box's first position, at the first channel of `panels`.
+  void place(const Job& job, Range panels, Pointer target, std::byte* scratch) const;
+
+ private:
+  Regions list_rows(const Job& job, std::byte* scratch) const;
+  void prefetch_weights(const Filter& filter, const Step& step, Range channels) const;
+  void read_weights(const Filter& filter, const Step& step, Range channels, Index width,
+                    Pointer to) const;
+  Pointer sums_of(const Job& job, Index panel, std::byte* scratch) const;
+  Index row_width(const Job& job) const;
+
+  const Conv& conv_;
+  const Backend& backend_;
+  const Panels& panels_;
+  const Outlet& outlet_;
+  Steps steps_;
+  bool skips_padding_;
+  Inlet inlet_;
+  PanelKernels kernels_;
+  Index capacity_;
+
+  Array window_;
+  Array weights_;
+  Array sums_;  // [marked position][channel]
+  Slot<Index> targets_;
+  Slot<Region> regions_;
+  Slot<TileRow> rows_;
+  Slot<TileSegment> segments_;
+};
+
+}  // namespace faltung::detail

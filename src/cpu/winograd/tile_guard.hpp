@@ -1,0 +1,41 @@
+#pragma once
+
+#include "cpu/guard/guard.hpp"
+#include "cpu/guard/repair.hpp"
+#include "cpu/winograd/scheme.hpp"
+
+namespace faltung::detail {
+
+// Applies the guard to a box of tiles. It measures the input while that is gathered for the
+// transform, and marks the positions that have to be computed directly.
+class TileGuard {
+ public:
+  TileGuard(const WinogradScheme& scheme, const BoxShape& shape, Arena& scratch, Arena& packed);
+
+  const WeightBounds& bounds() const { return guard_.bounds(); }
+
+  // `channels` count within the group, and come in order.
+  void measure(const Box& box, ConstPointer window, Range channels,
+               const WeightBounds::Group& weights, std::byte* scratch) const;
+
+  struct Verdict {
+    Marks marks;
+    // One byte for each tile, set where all its positions are marked. Null if none is, or if no
+    // tile is kept.
+    const std::uint8_t* abandoned = nullptr;
+    Index kept_tiles = 0;
+  };
+  Verdict judge(const Box& box, const WeightBounds::Group& weights, std::byte* scratch) const;
+
+ private:
+  void abandon_tiles(const Box& box, Verdict& verdict, std::byte* scratch) const;
+
+  const WinogradScheme& scheme_;
+  Inlet inlet_;
+  Guard guard_;
+  double most_marked_share_;
+  Slot<std::uint8_t> marks_;
+  Slot<std::uint8_t> abandoned_;
+};
+
+}  // namespace faltung::detail
