@@ -10,7 +10,15 @@ from faltung import _core
 from faltung.torch import _native
 from faltung.torch._geometry import Geometry, Ints, dense_strides
 from faltung.torch._graph import Node
-from faltung.torch._hidden import Description, Hidden, address, describe, has_one_layout, reveal
+from faltung.torch._hidden import (
+    Description,
+    Hidden,
+    address,
+    describe,
+    has_one_layout,
+    reveal,
+    with_eager_strides,
+)
 from faltung.torch._layers import Conv
 from faltung.torch._packing import Packing
 from faltung.torch._unfused import is_plain
@@ -77,7 +85,7 @@ class Chain:
         if launch is False:
             if len(snapshot.calls) >= _MAX_CALLS:
                 snapshot.calls.clear()
-            launch = snapshot.calls[signature] = self._prepare(dtype, *descriptions)
+            launch = snapshot.calls[signature] = self._prepare(dtype, *operands)
         if launch is None:
             return None
         y = Hidden.empty(launch.result) if self.may_hide else launch.result.new_eager()
@@ -85,14 +93,17 @@ class Chain:
         return y
 
     def _prepare(
-        self, dtype: torch.dtype, x: Description, residual: Description | None = None
+        self, dtype: torch.dtype, source: Tensor | Hidden, addend: Tensor | Hidden | None = None
     ) -> _Launch | None:
-        conv = self.conv
-        weight = torch.empty_like(conv.weight, dtype=dtype)
+        """It avoids large stand-ins, which would leave holes in the heap between the plans."""
+        conv, weight = self.conv, self.conv.weight
+        x, residual = describe(source), None if addend is None else describe(addend)
+        if weight.dtype != dtype:
+            weight = torch.empty_like(weight, dtype=dtype)
         if len(x.shape) != weight.dim() or x.dtype != dtype:
             return None
         try:
-            geometry, shape, channels_last = self._resolve(x.new_eager(), weight)
+            geometry, shape, channels_last = self._resolve(with_eager_strides(source), weight)
             if conv.bias is not None and conv.bias.shape != (shape[1],):
                 return None
             if residual and (residual.dtype, residual.shape) != (x.dtype, shape):

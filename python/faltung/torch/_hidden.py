@@ -54,6 +54,8 @@ class Hidden:
             if block.size >= size:
                 blocks.remove(block)
                 return Hidden(description, block)
+        if blocks:  # The new block replaces one, or growing inputs would leave four large ones.
+            blocks.remove(max(blocks))
         storage = torch.empty(size, dtype=torch.uint8, device="cpu").untyped_storage()
         return Hidden(description, _Block(size, storage.data_ptr(), storage))
 
@@ -84,6 +86,13 @@ def describe(value: Tensor | Hidden) -> Description:
         return value.description
     strides = value.stride()
     return Description(value.dtype, value.shape, strides, strides)
+
+
+def with_eager_strides(value: Tensor | Hidden) -> Tensor:
+    """The same memory with the strides that PyTorch would have given it, so not the same values."""
+    if isinstance(value, Hidden):
+        return value.view().as_strided(value.description.shape, value.description.eager_strides)
+    return value
 
 
 def address(value: Tensor | Hidden) -> int:
