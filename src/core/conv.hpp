@@ -47,6 +47,8 @@ struct Conv {
   std::optional<DType> compute = {};
   Activation activation = {};
   Quantization quantization = {};
+  // Its tasks will join those of other problems, which only a routine of one parallel step can.
+  bool side_by_side = false;
 
   bool requantizes() const { return size_of(y.type) == 1; }
   Index in_channels() const { return groups * group_in; }

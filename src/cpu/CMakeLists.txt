@@ -57,6 +57,7 @@ target_sources(faltung PRIVATE
   transposed/fold_scheme.cpp
   transposed/phases.cpp
   transposed/windows.cpp
+  winograd/exchange.cpp
   winograd/guard_axis.cpp
   winograd/input.cpp
   winograd/matrices.cpp
@@ -67,6 +68,7 @@ target_sources(faltung PRIVATE
   winograd/rows_weights.cpp
   winograd/scheme.cpp
   winograd/split.cpp
+  winograd/stages.cpp
   winograd/tile_choice.cpp
   winograd/tile_guard.cpp
 )

@@ -105,6 +105,13 @@ TEST(ManyCores, PhasesAndChunksShareOneStep) {
   }
 }
 
+TEST(ManyCores, WinogradOnFewTilesRunsInStages) {
+  const std::vector<Index> steps =
+      steps_of(Problem::parse("mb1_ic512oc512_ih14kh3ph1"), Algorithm::winograd);
+  ASSERT_EQ(steps.size(), 3);
+  EXPECT_EQ(steps[1], kThreads);
+}
+
 TEST(ManyCores, ALargeWeightGradientTakesLittleWorkspace) {
   for (const Problem& problem : in_both_layouts("mb2_ic32oc32_id64kd5pd2 pass=grad_weight")) {
     EXPECT_LE(Plan(problem, {.threads = kThreads}).workspace_bytes(), 96 * kMiB);
@@ -113,11 +120,11 @@ TEST(ManyCores, ALargeWeightGradientTakesLittleWorkspace) {
 
 class ManyCoresBits : public SolverTest {
  protected:
-  void check_threads(const Problem& problem) {
+  void check_threads(const Problem& problem, Data data = Data::zero_mean) {
     const Options alone = options_for({.threads = 1});
     if (candidates(problem, alone).empty()) return;
     Random random = random_for(problem);
-    Trial trial(problem, draw_values(random, problem, Data::zero_mean));
+    Trial trial(problem, draw_values(random, problem, data));
     for_each_candidate(problem, alone, "then many", [&](const detail::Candidate& candidate) {
       const Elements expected = trial.run(plan_for(problem, alone, candidate));
       for (const int threads : {12, kThreads}) {
@@ -146,6 +153,18 @@ TEST_P(ManyCoresBits, AreThoseOfOne) {
         problem.pass = pass;
         check_threads(problem);
       }
+    }
+  }
+}
+
+// Layers with so few tiles that Winograd runs in stages.
+TEST_P(ManyCoresBits, AreThoseOfOneWhereTheGuardRepairs) {
+  if (GetParam().solver->name != "winograd") GTEST_SKIP() << "it never runs in stages";
+  for (const char* layer : {"mb1_ic160oc200_ih13kh3ph1", "mb2_ic128oc128_ih11kh3dh1ph2",
+                            "mb1_ic96oc130_ih21kh5sh2ph2", "mb1_ic256oc256_iw50kw3pw1"}) {
+    for (Problem problem : in_both_layouts(layer)) {
+      problem.residual = Dims{};
+      check_threads(problem, Data::wild);
     }
   }
 }

@@ -198,7 +198,7 @@ bool can_read_in_place(const Conv& conv, Arithmetic arithmetic) {
 // dear, they copy it once between them and read the copy in place. The sums are the same.
 std::unique_ptr<Routine> make_direct(const DirectScheme& scheme, int threads) {
   const Partition tasks = scheme.partition(threads);
-  if (scheme.gathers && scheme.skips_padding && threads > 2) {
+  if (scheme.gathers && scheme.skips_padding && threads > 2 && !scheme.conv.side_by_side) {
     const SharedInput input(scheme.conv, scheme.backend, threads);
     if (input.fits() && can_read_in_place(input.reader(), scheme.backend.arithmetic())) {
       const DirectScheme in_place{input.reader(), scheme.backend, false, true};

@@ -9,6 +9,7 @@
 #include "cpu/blocks/weights.hpp"
 #include "cpu/solvers/forward.hpp"
 #include "cpu/solvers/solvers.hpp"
+#include "cpu/winograd/exchange.hpp"
 #include "cpu/winograd/input.hpp"
 #include "cpu/winograd/output.hpp"
 #include "cpu/winograd/product.hpp"
@@ -21,8 +22,12 @@ namespace {
 class Winograd final : public Routine {
  public:
   Winograd(const WinogradScheme& scheme, int threads)
+      : Winograd(scheme, scheme.partition(threads), threads) {}
+
+  Winograd(const WinogradScheme& scheme, const Partition& fused, int threads)
       : scheme_(scheme),
-        partition_(scheme_.partition(threads)),
+        exchange_(exchange_for(fused, threads)),
+        partition_(exchange_ ? exchange_->stages().boxes : fused),
         input_(scheme_, partition_.shape(), scratch_, &Matrices::input),
         products_(scheme_, partition_.shape(), scratch_, packed_),
         output_(scheme_, scratch_),
@@ -44,7 +49,8 @@ class Winograd final : public Routine {
   Footprint footprint() const override {
     const Index packing =
         std::max(products_.packing_scratch_bytes(), guard_.bounds().scratch_bytes());
-    return {std::max(scratch_.bytes(), packing), 0, packed_.bytes()};
+    return {std::max(scratch_.bytes(), packing), exchange_ ? exchange_->bytes() : 0,
+            packed_.bytes()};
   }
 
   std::string packing_format() const override {
@@ -65,18 +71,22 @@ class Winograd final : public Routine {
   }
 
   void run(const Operands& operands, Team& team) const override {
+    if (exchange_) return run_in_stages(operands, team);
     team.for_each(partition_.tasks(), [&](Index task, std::byte* scratch) {
       const Box box = partition_.box(task);
       if (box.positions() == 0) return;
       for_each_group(box.parts, scheme_.sheets, [&](Index group, Range sheets) {
-        run_sheets({operands, box, group, scratch}, sheets);
+        run_fused({operands, box, group, scratch}, sheets);
       });
     });
   }
 
   std::string describe() const override {
     return concat(partition_.describe(), " sheets of ", scheme_.width_of(0), " channels, ",
-                  scheme_.tiles(partition_.shape()), " tiles each; ", scheme_.panels.describe());
+                  scheme_.tiles(partition_.shape()), " tiles each; ", scheme_.panels.describe(),
+                  exchange_ ? concat("; the products apart, in ",
+                                     exchange_->stages().products.tasks(), " tasks")
+                            : "");
   }
 
  private:
@@ -86,14 +96,62 @@ class Winograd final : public Routine {
     Index group;
     std::byte* scratch;
   };
-  struct Input {
-    PointProducts::Tiles tiles;
-    TileGuard::Verdict verdict;
-  };
 
-  void run_sheets(const Task& task, Range sheets) const {
-    const Input input = transform_input(task);
-    const Marks& marks = input.verdict.marks;
+  std::optional<Exchange> exchange_for(const Partition& fused, int threads) const {
+    const auto stages = WinogradStages::instead_of(fused, scheme_, threads);
+    return stages ? std::optional(Exchange(scheme_, *stages)) : std::nullopt;
+  }
+
+  void run_fused(const Task& task, Range sheets) const {
+    const PointArray input = input_.result(task.scratch);
+    const TileGuard::Verdict verdict = transform_input(task, input);
+    const PointProducts::Tiles tiles{
+        input.data, input.point_pitch,
+        products_.list_tiles(scheme_.tiles_in(task.box), verdict.abandoned, task.scratch)};
+    finish_sheets(task, sheets, verdict, [&](Index sheet) {
+      const PointArray products = products_.result(task.scratch);
+      products_.run(tiles, {task.group, sheet, {0, scheme_.points()}}, task.operands.packed,
+                    products);
+      return products;
+    });
+  }
+
+  // Abandoned tiles are multiplied with the others, and their products ignored.
+  void run_in_stages(const Operands& operands, Team& team) const {
+    const Exchange& exchange = *exchange_;
+    const WinogradStages& stages = exchange.stages();
+    std::byte* const shared = operands.shared;
+    team.for_each(partition_.tasks(), [&](Index number, std::byte* scratch) {
+      const Box box = partition_.box(number);
+      if (box.positions() == 0) return;
+      const Task task{operands, box, 0, scratch};
+      exchange.keep_verdict(number, transform_input(task, exchange.input(number, shared)), shared);
+    });
+    team.for_each(stages.products.tasks(), [&](Index number, std::byte* /*scratch*/) {
+      const Box part = stages.products.box(number);
+      const auto& [unused, tiles, points] = part.axes;
+      const PointArray input = exchange.input(0, shared);
+      for (Index sheet = part.parts.begin; sheet < part.parts.end; ++sheet) {
+        products_.run(
+            {input.data, input.point_pitch, exchange.rows().subspan(tiles.first, tiles.count)},
+            {0, sheet, shifted({0, points.count}, points.first)}, operands.packed,
+            exchange.products(0, sheet, shared));
+      }
+    });
+    team.for_each(partition_.tasks() * stages.sheet_runs, [&](Index task, std::byte* scratch) {
+      const Index number = task / stages.sheet_runs;
+      const Box box = partition_.box(number);
+      if (box.positions() == 0) return;
+      finish_sheets({operands, box, 0, scratch},
+                    even_piece(scheme_.sheets, stages.sheet_runs, task % stages.sheet_runs),
+                    exchange.verdict(number, shared),
+                    [&](Index sheet) { return exchange.products(number, sheet, shared); });
+    });
+  }
+
+  void finish_sheets(const Task& task, Range sheets, const TileGuard::Verdict& verdict,
+                     FunctionRef<PointArray(Index sheet)> products_of) const {
+    const Marks& marks = verdict.marks;
     const Index at_once =
         marks.count == 0 ? sheets.size() : repair_.most_channels(marks) / scheme_.widest_sheet();
     for (Index first = sheets.begin; first < sheets.end; first += at_once) {
@@ -106,11 +164,12 @@ class Winograd final : public Routine {
           .panels = {scheme_.panels_of(first).begin, scheme_.panels_of(last).end},
           .biases = bias_.in(task.operands.packed),
           .target = target_of(task, first),
-          .waits = input.verdict.kept_tiles > 0 || (last > first && !scheme_.outlet.in_place())};
+          .waits = verdict.kept_tiles > 0 || (last > first && !scheme_.outlet.in_place())};
       if (marks.count > 0) repair_.compute(repairs, task.scratch);
       for (Index sheet = first; sheet <= last; ++sheet) {
         const Placed y = target_of(task, sheet);
-        if (input.verdict.kept_tiles > 0) multiply_and_transform_back(task, input, sheet, y);
+        if (verdict.kept_tiles > 0)
+          transform_back(task, products_of(sheet), verdict.abandoned, sheet, y);
         if (marks.count > 0 && repairs.waits)
           repair_.place(repairs, scheme_.panels_of(sheet), y.data, task.scratch);
         if (!scheme_.outlet.in_place()) {
@@ -120,7 +179,7 @@ class Winograd final : public Routine {
     }
   }
 
-  Input transform_input(const Task& task) const {
+  TileGuard::Verdict transform_input(const Task& task, const PointArray& to) const {
     const Box& box = task.box;
     const Index channels = scheme_.conv.group_in;
     const WeightBounds::Group weights = guard_.bounds().group(task.group, task.operands.packed);
@@ -131,35 +190,27 @@ class Winograd final : public Routine {
       verdict = guard_.judge(box, weights, task.scratch);
       return verdict.kept_tiles > 0;
     };
-    const ConstPointer points =
-        input_.run(task.operands.input, box, shifted({0, channels}, task.group * channels),
-                   task.scratch, inspect);
-    const auto& [d, h, w] = box.axes;
-    const Index count = scheme_.tiles({box.samples.size(), {d.count, h.count, w.count}});
-    return {{points, input_.point_pitch(),
-             products_.list_tiles(count, verdict.abandoned, task.scratch)},
-            verdict};
+    input_.run(task.operands.input, box, shifted({0, channels}, task.group * channels), to,
+               task.scratch, inspect);
+    return verdict;
   }
 
-  void multiply_and_transform_back(const Task& task, const Input& input, Index sheet,
-                                   const Placed& y) const {
+  void transform_back(const Task& task, const PointArray& products, const std::uint8_t* abandoned,
+                      Index sheet, const Placed& y) const {
     const std::byte* const packed = task.operands.packed;
     const Patch patch = patch_of(task, sheet);
     const ConstPlaced residual = scheme_.outlet.side(patch, task.operands);
-    const ConstPointer products =
-        products_.run(input.tiles, task.group, sheet, packed, task.scratch);
-    OutputTransform::Tile tile{.point_pitch = products_.point_pitch(),
+    OutputTransform::Tile tile{.point_pitch = products.point_pitch,
                                .channels = patch.channels.size(),
                                .bias = bias_.in(packed) + patch.channels.begin,
                                .y = y,
                                .residual = residual};
-    const std::uint8_t* const abandoned = input.verdict.abandoned;
     Index next = 0;
     Index done = 0;
     scheme_.for_each_tile(task.box, [&](Index n, const Index3& at, const Index3& outputs) {
       const Index index = next++;
       if (index < done || (abandoned != nullptr && abandoned[index] != 0)) return;
-      tile.products = products + index * products_.tile_pitch();
+      tile.products = products.data + index * products_.tile_pitch();
       tile.outputs = outputs;
       tile.y.data = y.at(n, at[0], at[1], at[2]);
       tile.residual.data = residual.at(n, at[0], at[1], at[2]);
@@ -182,6 +233,7 @@ class Winograd final : public Routine {
   }
 
   WinogradScheme scheme_;
+  std::optional<Exchange> exchange_;  // only if the work is done in stages
   Partition partition_;
   Arena scratch_;
   Arena packed_;

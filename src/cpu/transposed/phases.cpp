@@ -136,9 +136,13 @@ class Phases final : public Routine {
     Arena packed;
     for (auto candidate = candidates.begin(); const Phase& phase : phases_of(conv)) {
       const int own_threads = threads_for_phase(conv, candidate->cycles / cycles, threads);
-      auto routine = candidate->build(phase.conv(), own_threads);
+      // On its own, a short phase could not keep all threads busy in each of several steps.
+      Conv own = phase.conv();
+      own.side_by_side =
+          candidates.size() > 1 && cost::threads_worth(candidate->cycles / 2, threads) < threads;
+      auto routine = candidate->build(own, own_threads);
       const bool takes_turn = device != Device::cpu || routine->footprint().shared > 0;
-      if (takes_turn && own_threads < threads) routine = candidate->build(phase.conv(), threads);
+      if (takes_turn && own_threads < threads) routine = candidate->build(own, threads);
       const Footprint needs = routine->footprint();
       (takes_turn ? in_turn_ : side_by_side_).push_back(parts_.size());
       parts_.push_back({phase, std::move(routine), packed.reserve<std::byte>(needs.packed)});

@@ -30,7 +30,7 @@ InputTransform::AxisPass InputTransform::pass_along(int a, Matrix Matrices::* wh
       .pieces = {},
       .tile_step = split.outputs * inlet_.output_pitch(a),
       .to_piece = scheme_.piece_pitch,
-      .to_point = point_pitch_};
+      .to_point = 1};
   for (Index piece = 0; piece < split.pieces; ++piece) {
     pass.pieces.push_back(inlet_.tap_offset(a, split.first_tap(piece)));
   }
@@ -70,19 +70,20 @@ void InputTransform::along(const Pass& pass, ConstPointer from, Pointer to) cons
             split.transforms() ? ConstPointer(call.to.data) : call.from.data;
         const Pointer first = to + tile * pass.to_tile[kAxis] + piece * axis.to_piece;
         for (Index point = 0; point < split.points(); ++point) {
-          along<kAxis + 1>(pass, points + point * cell, first + point * axis.to_point);
+          along<kAxis + 1>(pass, points + point * cell,
+                           first + point * axis.to_point * pass.point_pitch);
         }
       }
     }
   }
 }
 
-ConstPointer InputTransform::run(const void* x, const Box& box, Range channels, std::byte* scratch,
-                                 Inspector inspect) const {
+void InputTransform::run(const void* x, const Box& box, Range channels, const PointArray& to,
+                         std::byte* scratch, Inspector inspect) const {
   const Conv& conv = scheme_.conv;
   TransformCall innermost{.from = {{}, inlet_.pitches().cell[2], axes_[2].tile_step},
-                          .to = {{}, point_pitch_, tile_pitch_}};
-  Pass pass{.scratch = scratch, .innermost = innermost};
+                          .to = {{}, to.point_pitch, tile_pitch_}};
+  Pass pass{.scratch = scratch, .innermost = innermost, .point_pitch = to.point_pitch};
   Box whole_tiles = box;
   std::array<Range, kAxes> taps;
   for (int a = 0; a < kAxes; ++a) {
@@ -105,11 +106,9 @@ ConstPointer InputTransform::run(const void* x, const Box& box, Range channels, 
                     {whole_tiles, {first, first + count}, taps, c == 0}, window_.in(scratch));
     if (!inspect(window, {c, c + count})) continue;
     for (Index n = 0; n < box.samples.size(); ++n) {
-      along<0>(pass, window + n * inlet_.pitches().sample,
-               result_.in(scratch) + n * sample_pitch + c);
+      along<0>(pass, window + n * inlet_.pitches().sample, to.data + n * sample_pitch + c);
     }
   }
-  return result_.in(scratch);
 }
 
 }  // namespace faltung::detail

@@ -16,17 +16,19 @@ class InputTransform {
 
   // From one point to the next, in the result.
   Index point_pitch() const { return point_pitch_; }
+  PointArray result(std::byte* scratch) const { return {result_.in(scratch), point_pitch_}; }
 
   // `channels` are of the whole tensor, and at most as many as the scheme has in a group.
   ConstPointer run(const void* x, const Box& box, Range channels, std::byte* scratch) const {
-    return run(x, box, channels, scratch, [](ConstPointer, Range) { return true; });
+    run(x, box, channels, result(scratch), scratch, [](ConstPointer, Range) { return true; });
+    return result_.in(scratch);
   }
 
   // It sees each block once that is gathered, with its channels counted from the first of all, and
   // says whether it is to be transformed.
   using Inspector = FunctionRef<bool(ConstPointer window, Range block)>;
-  ConstPointer run(const void* x, const Box& box, Range channels, std::byte* scratch,
-                   Inspector inspect) const;
+  void run(const void* x, const Box& box, Range channels, const PointArray& to, std::byte* scratch,
+           Inspector inspect) const;
 
  private:
   // What is the same for all the calls along one axis.
@@ -37,13 +39,14 @@ class InputTransform {
     Index vectors = 0;  // of an outer axis: all that lies inside it
     // In the result, from one piece and one point to the next.
     Index to_piece;
-    Index to_point;
+    Index to_point;  // in points
   };
   struct Pass {
     std::byte* scratch;
     TransformCall& innermost;  // which is made too often to be set up each time
     Index3 tiles = {};         // of the box
     Index3 to_tile = {};       // in the result
+    Index point_pitch;
   };
 
   AxisPass pass_along(int a, Matrix Matrices::* which) const;

@@ -95,24 +95,25 @@ std::span<const TileRow> PointProducts::list_tiles(Index count, const std::uint8
   return {kept, end};
 }
 
-ConstPointer PointProducts::run(const Tiles& tiles, Index group, Index sheet,
-                                const std::byte* packed, std::byte* scratch) const {
+void PointProducts::run(const Tiles& tiles, const Part& part, const std::byte* packed,
+                        const PointArray& to) const {
+  const auto [group, sheet, points] = part;
   const Range panels = scheme_.panels_of(sheet);
   const ConstPointer weights = weights_.in(packed) + sheet_offset(group, sheet);
   const Index sheet_width = scheme_.width_of(sheet);
   // After the last point comes the first of the next sheet.
-  const auto weights_of = [&](std::size_t point) {
-    return weights + sheet_width * (point < points_.size()
+  const auto weights_of = [&](Index point) {
+    return weights + sheet_width * (point < std::ssize(points_)
                                         ? points_[point].terms_before
                                         : stored_.terms() + points_.front().terms_before);
   };
-  TileCall call{.a = tiles.data,
-                .b = weights_of(0),
+  TileCall call{.a = tiles.data + points.begin * tiles.point_pitch,
+                .b = weights_of(points.begin),
                 .rows = tiles.rows.data(),
                 .row_count = std::ssize(tiles.rows)};
-  Pointer sums = result_.in(scratch);
+  Pointer sums = to.data + points.begin * to.point_pitch;
   Index spread_floats = 0;
-  for (std::size_t point = 0; point < points_.size(); ++point) {
+  for (Index point = points.begin; point < points.end; ++point) {
     const auto& chains = points_[point].sum->chains;
     call.start = TileStart::zero;
     for (const std::vector<TileSegment>& segments : chains) {
@@ -137,9 +138,8 @@ ConstPointer PointProducts::run(const Tiles& tiles, Index group, Index sheet,
       call.start = TileStart::sums;
     }
     call.a += tiles.point_pitch;
-    sums += point_pitch_;
+    sums += to.point_pitch;
   }
-  return result_.in(scratch);
 }
 
 // As many as keep the two buffers of transform_taps near the size of L1.

@@ -17,7 +17,6 @@ class PointProducts {
   PointProducts(const WinogradScheme& scheme, const BoxShape& shape, Arena& scratch, Arena& packed);
 
   // Of the result.
-  Index point_pitch() const { return point_pitch_; }
   Index tile_pitch() const { return tile_pitch_; }
 
   Index packing_scratch_bytes() const;
@@ -31,8 +30,15 @@ class PointProducts {
   // The first `count` tiles, less those that are set in `left_out` if that is given.
   std::span<const TileRow> list_tiles(Index count, const std::uint8_t* left_out,
                                       std::byte* scratch) const;
-  ConstPointer run(const Tiles& tiles, Index group, Index sheet, const std::byte* packed,
-                   std::byte* scratch) const;
+  PointArray result(std::byte* scratch) const { return {result_.in(scratch), point_pitch_}; }
+
+  struct Part {
+    Index group;
+    Index sheet;
+    Range points;
+  };
+  void run(const Tiles& tiles, const Part& part, const std::byte* packed,
+           const PointArray& to) const;
 
  private:
   // The terms that a point sums, in chains of equal length but for the last. Points differ only in

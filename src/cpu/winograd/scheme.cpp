@@ -173,25 +173,35 @@ double WinogradScheme::output_cycles() const {
   return transform_stalls(backend) * cycles;
 }
 
-TaskCost WinogradScheme::estimate(const BoxShape& shape) const {
-  const Target& target = backend.target();
-  const double count = tiles(shape);
-  const double groups = ceil_div(shape.parts, sheets);
-  const double panel_count = static_cast<double>(shape.parts) * panels.count() / sheets;
-  const double calls = points() * ceil_div(pieces() * conv.group_in, kChain);
-  const double products =
-      panel_count * (terms() * panels.term_cycles(count) + calls * panels.store_cycles(count));
-
+double WinogradScheme::input_cycles(const BoxShape& shape) const {
   const Inlet inlet = gathering(shape);
   const double blocks = static_cast<double>(conv.group_in) / block;
   const double guard = inlet.pitches().elements * blocks / block *
                        (kMeasureCycles * ceil_div(block, backend.lanes()) + kPixelCycles);
-  const double input = count * input_cycles() + guard +
-                       blocks * inlet.cycles(conv, Along::channels, shape.samples, block, backend);
+  return tiles(shape) * input_cycles() + guard +
+         blocks * inlet.cycles(conv, Along::channels, shape.samples, block, backend);
+}
+
+double WinogradScheme::product_cycles(double count) const {
+  const double calls = points() * ceil_div(pieces() * conv.group_in, kChain);
+  return (terms() * panels.term_cycles(count) + calls * panels.store_cycles(count)) *
+         panels.count() / sheets;
+}
+
+double WinogradScheme::output_cycles(const BoxShape& shape) const {
   const Index channels = conv.group_out / sheets;
-  const double output =
-      count * output_cycles() + outlet.cycles(shape, channels) +
-      (outlet.in_place() ? shape.positions() * channels * cost::from_l3(backend.target()) : 0);
+  return tiles(shape) * output_cycles() + outlet.cycles(shape, channels) +
+         (outlet.in_place() ? shape.positions() * channels * cost::from_l3(backend.target()) : 0);
+}
+
+TaskCost WinogradScheme::estimate(const BoxShape& shape) const {
+  const Target& target = backend.target();
+  const double count = tiles(shape);
+  const double groups = ceil_div(shape.parts, sheets);
+  const double products = shape.parts * product_cycles(count);
+  const double input = input_cycles(shape);
+  const double output = output_cycles(shape);
+  const Inlet inlet = gathering(shape);
 
   // Every task reads all the weights of its sheets, and every sheet reads the transformed input.
   const double bytes = count * tile_bytes() + 2.0 * inlet.pitches().elements * sizeof(float);

@@ -9,6 +9,12 @@
 
 namespace faltung::detail {
 
+// Values for each point, tile and channel.
+struct PointArray {
+  Pointer data;
+  Index point_pitch;
+};
+
 // A Winograd convolution: its transforms, the shapes of its buffers, and what it costs.
 //
 // A task transforms the input of a box of tiles into [point][tile][piece][channel]. Then, for one
@@ -39,6 +45,10 @@ struct WinogradScheme {
   Index3 phases() const { return {splits[0].phases, splits[1].phases, splits[2].phases}; }
   BoxShape tile_shape() const;
   Index tiles(const BoxShape& shape) const;
+  Index tiles_in(const Box& box) const {
+    return tiles(
+        BoxShape{box.samples.size(), {box.axes[0].count, box.axes[1].count, box.axes[2].count}});
+  }
   // The scheme of the largest tile that the same weights serve.
   WinogradScheme stored() const;
   double weight_bytes() const;  // of the points in use
@@ -83,7 +93,10 @@ struct WinogradScheme {
   double least_cycles() const;
   double tile_cycles() const;  // the same, for one tile of one group
   double cycles() const;
-  double input_cycles() const;  // of transforming one tile of one group
+  double input_cycles() const;                        // of transforming one tile of one group
+  double input_cycles(const BoxShape& shape) const;   // with the gathering and the guard
+  double product_cycles(double count) const;          // of this many tiles, for one sheet
+  double output_cycles(const BoxShape& shape) const;  // for one sheet, with the stores
   Partition partition(int threads) const;
 
   std::string describe() const;
