@@ -1,5 +1,7 @@
 // The promises about rounding, and about values that are not ordinary numbers.
 
+#include <cmath>
+
 #include "conformance/samples.hpp"
 #include "support/random_problem.hpp"
 #include "support/solver_test.hpp"
@@ -77,6 +79,20 @@ TEST_P(Accuracy, ErrorsFollowEachOutputsOwnWindow) {
     const Problem problem = with_kind(typical_layers().front(), kind);
     if (takes_wild_data(problem)) check(problem, Data::wild);
   }
+}
+
+// Equal terms that follow a spike are all rounded the same way, wherever they stand in the sum.
+TEST_P(Accuracy, SpikesOnFlatDataUnderWeightsOfFewValues) {
+  const Problem problem = Problem::parse("mb1_ic256oc16_ih36kh3ph1 layout=channels_last");
+  if (GetParam().solver->family != Algorithm::winograd) GTEST_SKIP() << "it has no transform";
+  Random random = random_for(problem);
+  Values values{.input = Elements(256 * 36 * 36, 0.7)};
+  for (Index i = 0; i < 36 * 36; i += 23) values.input[i] = std::pow(10, random.uniform(1.5, 3.5));
+  for (Index filter = 0; filter < 16 * 256; ++filter) {
+    values.weights.insert(values.weights.end(), 9, filter % 2 == 0 ? 0.7 : -0.35);
+  }
+  Trial trial(problem, values);
+  check(trial, Data::wild);
 }
 
 TEST_P(Accuracy, WholeWeightsOnWholeDataGiveExactSums) {

@@ -11,7 +11,7 @@ constexpr float kTolerance = 1e-4F;
 constexpr float kRounding = 2.5e-8F;
 // The estimate takes the worst case for the place of a large term in its sum, for the weights of
 // each input channel and for the place of a large input in its tile. With these two constants the
-// largest errors that searches on wild data find are about half of the promise.
+// largest errors that searches on wild data find are two thirds of the promise.
 constexpr float kDeviations = 4.5F;
 // Unlike those of a sum, a transform's roundings can all be of values that cancel afterwards.
 constexpr float kTransformPenalty = 3;
@@ -21,12 +21,12 @@ constexpr float kMostVariance = 1e30F;
 // The variance that `additions` leave in a sum of `terms` terms, in roundings of a term that has
 // all their energy.
 float rounding_variance(float additions, float terms, const WeightBounds::Summary& weights) {
-  // Either that term comes first, or terms of one sign make the sum grow.
-  const float scattered = additions * std::max(1.0F, terms * weights.coherence / 3);
+  // That term may come first, and terms of one sign make the sum grow.
+  const float growth = terms * weights.coherence;
+  const float scattered = additions * (1 + growth / 3);
   // Equal terms are rounded alike until the sum passes a power of two.
   constexpr float kDriftPerTerm = 0.09F;
-  const float repeats = additions * weights.repetition;
-  return scattered + repeats * repeats * weights.coherence * (1 + kDriftPerTerm * terms);
+  return scattered + additions * additions * weights.repetition * (1 + kDriftPerTerm * growth);
 }
 
 // Makes the smallest value 1, so that no product with one underflows, and returns what it was.

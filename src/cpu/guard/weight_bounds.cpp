@@ -1,6 +1,8 @@
 #include "cpu/guard/weight_bounds.hpp"
 
+#include <bit>
 #include <cmath>
+#include <cstdint>
 #include <numeric>
 #include <span>
 
@@ -17,6 +19,8 @@ constexpr Index kSliceChannels = 32;
 // kChance times its energy, which weights of random signs seldom reach.
 constexpr Index kRun = 32;
 constexpr float kChance = 4;
+
+constexpr Index kSampledTerms = 256;
 
 constexpr float kLeastPeak = 1e-9F;
 constexpr float kMostPeak = 1e9F;
@@ -43,7 +47,6 @@ bool is_whole(float value) {
 struct Moments {
   float energy = 0;
   float coherent_energy = 0;
-  float repeated_energy = 0;
 
   Moments(const float* weights, Index count) {
     for (Index first = 0; first < count; first += kRun) {
@@ -58,15 +61,25 @@ struct Moments {
       energy += squares;
       coherent_energy += sum * sum - kChance * squares;
     }
-    float repeated = 0;
-#pragma omp simd reduction(+ : repeated)
-    for (Index i = 1; i < count; ++i) {
-      const float square = weights[i] * weights[i];
-      repeated += weights[i] == weights[i - 1] ? square : 0;
-    }
-    repeated_energy = repeated;
   }
 };
+
+// The share of all pairs of weights that are equal, less that of opposite ones. It is counted in a
+// small hash table, and only beyond what collides there by chance.
+float repetition_in(std::span<const float> weights) {
+  constexpr int kBucketBits = 7;
+  constexpr std::uint32_t kScramble = 0x9e3779b1;  // 2^32 over the golden ratio
+  std::array<int, 1 << kBucketBits> counts{};
+  for (const float weight : weights) {
+    const auto bits = std::bit_cast<std::uint32_t>(std::abs(weight));
+    counts[bits * kScramble >> (32 - kBucketBits)] +=
+        static_cast<int>(weight > 0) - static_cast<int>(weight < 0);
+  }
+  const double pairs = std::inner_product(counts.begin(), counts.end(), counts.begin(), 0.0,
+                                          std::plus(), std::multiplies<double>());
+  const auto count = static_cast<double>(weights.size());
+  return static_cast<float>((pairs - 2 * count) / (count * count));
+}
 
 // Factors with rows[t] * columns[c] <= matrix[t][c], and as large as a few passes can make them.
 class Minorant {
@@ -192,6 +205,9 @@ void WeightBounds::survey(const Filter& filter, Index slice, std::byte* packed,
                                  slice / slices_ * conv_.group_out);
   const WeightReader reader(backend_, conv_, filter);
   float* const weights = weights_.in(scratch);
+  // About one chain of a sum, or all the channels of a tap, from the middle of the kernel.
+  const Index sampled = std::min(terms_, std::max(kSampledTerms, conv_.group_in));
+  const std::span sample(weights + (terms_ - sampled) / 2, sampled);
   for (Index k = channels.begin; k < channels.end; ++k) {
     reader.read_step(everything, {weights, {k, k + 1}, terms_, 1, terms_}, {1, conv_.group_in});
     const Moments moments(weights, terms_);
@@ -201,7 +217,7 @@ void WeightBounds::survey(const Filter& filter, Index slice, std::byte* packed,
     take_norms(weights, squared_norms, scratch);
     totals.shares += share;
     totals.coherence = std::max(totals.coherence, moments.coherent_energy);
-    totals.repetition = std::max(totals.repetition, moments.repeated_energy);
+    totals.repetition = std::max(totals.repetition, repetition_in(sample));
     totals.whole |= moments.energy > 0 && std::all_of(weights, weights + terms_, is_whole);
   }
 }
@@ -271,7 +287,7 @@ void WeightBounds::conclude(Index group, std::byte* packed, std::byte* scratch) 
 
   summaries_.in(packed)[group] = {.peak = usable ? peak : NAN,
                                   .coherence = totals.coherence / ((kRun - kChance) * most_energy),
-                                  .repetition = totals.repetition / most_energy,
+                                  .repetition = totals.repetition,
                                   .excess = excess * std::sqrt(static_cast<float>(channels)) / peak,
                                   .whole = totals.whole};
 }
