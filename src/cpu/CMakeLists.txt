@@ -37,6 +37,7 @@ target_sources(faltung PRIVATE
   gradients/winograd.cpp
   gradients/winograd_scheme.cpp
   guard/guard.cpp
+  guard/minorant.cpp
   guard/repair.cpp
   guard/weight_bounds.cpp
   solvers/depthwise.cpp
@@ -75,7 +76,8 @@ target_sources(faltung PRIVATE
 # Their plain loops over weights are left to the compiler to vectorise.
 set_source_files_properties(blocks/weights.cpp blocks/words.cpp TARGET_DIRECTORY faltung
   PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O3>)
-set_source_files_properties(guard/guard.cpp guard/repair.cpp guard/weight_bounds.cpp
+set_source_files_properties(
+  guard/guard.cpp guard/minorant.cpp guard/repair.cpp guard/weight_bounds.cpp
   TARGET_DIRECTORY faltung PROPERTIES COMPILE_OPTIONS "-fopenmp-simd;-fno-trapping-math;$<$<CONFIG:Release>:-O3>")
 
 # Tensors need no alignment, and Highway's unaligned loads and stores take pointers to elements.

@@ -8,6 +8,7 @@
 
 #include "cpu/blocks/padding.hpp"
 #include "cpu/blocks/weights.hpp"
+#include "cpu/guard/minorant.hpp"
 
 namespace faltung::detail {
 namespace {
@@ -34,10 +35,6 @@ constexpr float kMostMagnitudeWeight = 0x1p36F;
 // Among the many taps that a coarse cell may meet, one is usually near zero. So the cell counts
 // with at least this share of their mean, which suits weights of random signs best.
 constexpr float kLeastCellShare = 0.18F;
-
-float sum_of(std::span<const float> values) {
-  return std::accumulate(values.begin(), values.end(), 0.0F);
-}
 
 bool is_whole(float value) {
   return std::trunc(value) == value;
@@ -80,67 +77,6 @@ float repetition_in(std::span<const float> weights) {
   const auto count = static_cast<double>(weights.size());
   return static_cast<float>((pairs - 2 * count) / (count * count));
 }
-
-// Factors with rows[t] * columns[c] <= matrix[t][c], and as large as a few passes can make them.
-class Minorant {
- public:
-  Minorant(const float* matrix, std::span<float> rows, std::span<float> columns)
-      : matrix_(matrix), rows_(rows), columns_(columns) {}
-
-  // One small entry pulls down its whole row or its whole column, whichever is fitted first.
-  void fit() {
-    const float rows_first = fit_rows_first();
-    if (fit_columns_first() < rows_first) fit_rows_first();
-  }
-
-  void fit_rows() {
-    for (std::size_t t = 0; t < rows_.size(); ++t) {
-      float least = HUGE_VALF;
-      for (std::size_t c = 0; c < columns_.size(); ++c) {
-        if (columns_[c] > 0) least = std::min(least, row(t)[c] / columns_[c]);
-      }
-      rows_[t] = least < HUGE_VALF ? least : 0;
-    }
-  }
-
- private:
-  std::span<const float> row(std::size_t t) const {
-    return {matrix_ + t * columns_.size(), columns_.size()};
-  }
-
-  void fit_columns() {
-    std::ranges::fill(columns_, HUGE_VALF);
-    for (std::size_t t = 0; t < rows_.size(); ++t) {
-      const float factor = rows_[t];
-      for (std::size_t c = 0; c < columns_.size() && factor > 0; ++c) {
-        columns_[c] = std::min(columns_[c], row(t)[c] / factor);
-      }
-    }
-    std::ranges::replace(columns_, HUGE_VALF, 0.0F);
-  }
-
-  // These two return the sum of all the products.
-  float fit_rows_first() {
-    std::ranges::fill(columns_, 0.0F);
-    for (std::size_t t = 0; t < rows_.size(); ++t) {
-      std::ranges::transform(row(t), columns_, columns_.begin(), std::plus());
-    }
-    fit_rows();
-    fit_columns();
-    return sum_of(rows_) * sum_of(columns_);
-  }
-
-  float fit_columns_first() {
-    for (std::size_t t = 0; t < rows_.size(); ++t) rows_[t] = sum_of(row(t));
-    fit_columns();
-    fit_rows();
-    return sum_of(rows_) * sum_of(columns_);
-  }
-
-  const float* matrix_;
-  std::span<float> rows_;
-  std::span<float> columns_;
-};
 
 Index3 kernel_of(const Conv& conv) {
   return {conv.axes[0].kernel, conv.axes[1].kernel, conv.axes[2].kernel};
@@ -261,7 +197,8 @@ void WeightBounds::conclude(Index group, std::byte* packed, std::byte* scratch) 
   const std::span norms(squared_norms, channels);
   const float peak = std::sqrt(std::ranges::max(norms));
   if (!geometry_.weighs_channels) std::ranges::fill(norms, peak * peak);
-  const float most_energy = static_cast<float>(sub_filters_) * sum_of(norms);
+  const float most_energy =
+      static_cast<float>(sub_filters_) * std::accumulate(norms.begin(), norms.end(), 0.0F);
   const bool usable = std::isfinite(shares) && peak >= kLeastPeak && peak <= kMostPeak;
 
   const std::span energy(energy_weights_.in(packed) + group * channel_pitch_, channel_pitch_);
