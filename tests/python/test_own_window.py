@@ -49,6 +49,20 @@ def test_spike_at_any_scale(scale):
     assert_within_own_window(faltung.conv(x, w, algorithm="winograd"), x, w)
 
 
+@pytest.mark.parametrize("channels", [64, 256])
+@pytest.mark.parametrize("spread", [0, 0.5])
+@pytest.mark.parametrize("layout", [torch.contiguous_format, torch.channels_last])
+def test_data_whose_signs_match_the_weights(channels, spread, layout):
+    signs = torch.randn(channels, 1, 1).sign()
+    w = signs * (0.7 - spread * torch.rand(96, channels, 3, 3))
+    w[:40] = torch.randn(40, channels, 3, 3) / 3
+    brightness = 10 ** (3 * torch.rand(1, 1, 48, 48) * (torch.rand(48, 48) < 0.03))
+    x = (signs * brightness).contiguous(memory_format=layout)
+    y = faltung.conv(x, w, threads=1)
+    assert_within_own_window(y, x, w)
+    assert torch.equal(faltung.conv(x, w, threads=24), y)
+
+
 def test_spike_in_a_transposed_layer():
     x, w = torch.rand(1, 64, 20, 20), torch.randn(64, 32, 4, 4)
     x[..., 9, 9] = 1e8

@@ -69,6 +69,25 @@ void shape_weights(Random& random, Elements& weights, Index taps) {
     weights[i] *= factors[by_tap ? i % taps : i / taps];
 }
 
+// Negates some channels of the input and their weights. No product changes, but the weights no
+// longer show which have one sign.
+void hide_signs(Random& random, const Problem& problem, Values& values) {
+  const bool forward = problem.pass == Pass::forward;
+  Elements signs(forward ? problem.in_channels : problem.out_channels);
+  for (double& sign : signs) sign = random.pick({-1.0, 1.0});
+  const Index positions = std::ssize(values.input) / problem.batch / std::ssize(signs);
+  for (Index i = 0; i < std::ssize(values.input); ++i) {
+    values.input[i] *= signs[i / positions % std::ssize(signs)];
+  }
+  const Index inputs = problem.in_channels / problem.groups;
+  const Index taps = std::ssize(values.weights) / problem.out_channels / inputs;
+  for (Index i = 0; i < std::ssize(values.weights); ++i) {
+    const Index output = i / taps / inputs;
+    const Index group = output / (problem.out_channels / problem.groups);
+    values.weights[i] *= signs[forward ? group * inputs + i / taps % inputs : output];
+  }
+}
+
 }  // namespace
 
 bool takes_wild_data(const Problem& problem) {
@@ -88,6 +107,7 @@ Values draw_wild_values(Random& random, const Problem& problem) {
   const Dims w_shape = problem.w_shape();
   values.weights = draw_texture(random, element_count(w_shape));
   shape_weights(random, values.weights, element_count(w_shape) / (w_shape[0] * w_shape[1]));
+  if (random.chance(0.4) && problem.batch > 0) hide_signs(random, problem, values);
   if (problem.residual) values.residual.resize(element_count(result_shape(problem)));
   return values;
 }

@@ -36,6 +36,9 @@ struct GuardGeometry {
   Index maps = 1;  // that are measured together, for different samples or groups
   // Whether the measurement applies WeightBounds' weights of the input channels.
   bool weighs_channels = true;
+  // Whether the solver holds its products against Guard::Row's limits. Sums over few channels need
+  // not, since their lower bounds are far from tight.
+  bool reviews_products = true;
 
   // The products of a point are summed in chains, and then the chains.
   Index terms = 1;

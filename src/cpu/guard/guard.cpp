@@ -15,18 +15,21 @@ constexpr float kRounding = 2.5e-8F;
 constexpr float kDeviations = 4.5F;
 // Unlike those of a sum, a transform's roundings can all be of values that cancel afterwards.
 constexpr float kTransformPenalty = 3;
+// The products' sizes are known, and so have none of the slack of an upper bound.
+constexpr float kProductPenalty = 1.6F;
+// The transform of a smooth or an alternating filter is this much larger than that of a random one.
+constexpr float kSmoothFilter = 1.6F;
 // Larger values might overflow in the transforms.
 constexpr float kMostVariance = 1e30F;
 
-// The variance that `additions` leave in a sum of `terms` terms, in roundings of a term that has
-// all their energy.
-float rounding_variance(float additions, float terms, const WeightBounds::Summary& weights) {
-  // That term may come first, and terms of one sign make the sum grow.
-  const float growth = terms * weights.coherence;
-  const float scattered = additions * (1 + growth / 3);
-  // Equal terms are rounded alike until the sum passes a power of two.
-  constexpr float kDriftPerTerm = 0.09F;
-  return scattered + additions * additions * weights.repetition * (1 + kDriftPerTerm * growth);
+// Equal terms are rounded alike until their sum passes a power of two. Their errors then add up to
+// this share of the variance that they would have if the sum had its final size throughout.
+constexpr float kDrift = 0.09F;
+
+// The variance that `additions` leave in a sum, in roundings of a term that has all the terms'
+// energy. That term may come first. The sum's square may also grow to `growth` times the energy.
+float rounding_variance(float additions, float growth, float repetition) {
+  return additions * (1 + growth / 3) + additions * additions * repetition * (1 + kDrift * growth);
 }
 
 // Makes the smallest value 1, so that no product with one underflows, and returns what it was.
@@ -47,9 +50,10 @@ float least_spread_in_windows(const GuardAxis& axis) {
   return least;
 }
 
-bool all_pass(const Guard::Row& row, Index units) {
+bool all_certain(const Guard::Row& row, Index units) {
   int failures = 0;
-  for (Index unit = 0; unit < units; ++unit) failures += row.passes(unit) ? 0 : 1;
+  for (Index unit = 0; unit < units; ++unit)
+    failures += row.holds(unit, row.scales.certain) ? 0 : 1;
   return failures == 0;
 }
 
@@ -57,12 +61,24 @@ bool all_pass(const Guard::Row& row, Index units) {
 
 Index Guard::Row::mark_failures(std::span<std::uint8_t> marks) const {
   const Row copy = *this;  // which a store to a byte cannot change
+  const float scale = scales.passing;
   int failures = 0;
   for (Index unit = 0; std::uint8_t& mark : marks) {
-    mark = copy.passes(unit++) ? 0 : 1;
+    mark = copy.holds(unit++, scale) ? 0 : 1;
     failures += mark;
   }
   return failures;
+}
+
+void Guard::Row::set_limits(std::span<float> limits) const {
+  const Row copy = *this;
+  const Scales own = scales;
+  for (Index unit = 0; unit < std::ssize(limits); ++unit) {
+    const float deviations = copy.lower_bounds[unit * copy.step] * own.products;
+    const float limit = deviations * deviations / (copy.gain * copy.column_gains[unit]);
+    const bool in_doubt = copy.holds(unit, own.passing) != copy.holds(unit, own.certain);
+    limits[unit] = in_doubt ? std::min(limit, kMostVariance) : HUGE_VALF;
+  }
 }
 
 Guard::Guard(const Conv& conv, const Backend& backend, GuardGeometry geometry, Arena& scratch,
@@ -81,10 +97,14 @@ Guard::Guard(const Conv& conv, const Backend& backend, GuardGeometry geometry, A
   const auto reserve = [&](Index count) { return scratch.reserve<float>(count + kStencilOverrun); };
   for (int a = 0; a < kAxes; ++a) {
     GuardAxis& axis = geometry_.axes[a];
-    variance_unit_ *= normalize(axis.gains) * normalize(axis.spread);
+    gain_unit_ *= normalize(axis.gains);
+    spread_unit_ *= normalize(axis.spread);
     window_spread_ *= least_spread_in_windows(axis);
     for (const Index cell : axis.reach) reach_[a].push_back(cell * pitches_[a]);
     spread_[a] = reserve(a == 0 ? slice_pitch() : row);
+  }
+  while (std::ssize(column_gains_) < w.cells) {
+    column_gains_.insert(column_gains_.end(), w.gains.begin(), w.gains.end());
   }
   magnitudes_ = reserve(geometry_.maps * map_pitch());
   energies_ = reserve(geometry_.maps * map_pitch());
@@ -101,16 +121,29 @@ void Guard::clear_maps(std::byte* scratch) const {
   clear(energies_.in(scratch), geometry_.maps * map_pitch());
 }
 
-// What a lower bound has to be multiplied by before it is compared with the root of a variance.
-float Guard::tolerance_in_deviations(const WeightBounds::Summary& weights) const {
-  if (std::isnan(weights.peak)) return NAN;
+Guard::Scales Guard::scales_for(const WeightBounds::Summary& weights) const {
+  if (std::isnan(weights.peak)) return {NAN, NAN, NAN, NAN};
   const auto chain = static_cast<float>(geometry_.chain);
   const auto terms = static_cast<float>(geometry_.terms);
   const float later = std::ceil(terms / chain) +
                       kTransformPenalty * static_cast<float>(geometry_.transform_roundings);
-  const float roundings =
-      rounding_variance(chain, chain, weights) + rounding_variance(later, terms, weights);
-  return kTolerance / (kDeviations * kRounding * std::sqrt(roundings * variance_unit_));
+  const auto allowed = [&](float roundings) {
+    return kTolerance / (kDeviations * kRounding * std::sqrt(roundings * gain_unit_));
+  };
+  const auto with_coherence = [&](float coherence) {
+    return allowed(spread_unit_ *
+                   (rounding_variance(chain, chain * coherence, weights.repetition) +
+                    rounding_variance(later, terms * coherence, weights.repetition)));
+  };
+  const float expected = with_coherence(std::min(weights.coherence, 1.0F));
+  // A lower bound is too high by up to excess * sqrt(its window's energy), and that energy is at
+  // most the variance over window_spread_. So both terms move to the variance's side.
+  const float passing = expected / (1 + expected * weights.excess / std::sqrt(window_spread_));
+  return {.passing = passing,
+          .certain = geometry_.reviews_products ? with_coherence(1) / kSmoothFilter : passing,
+          .products = allowed(kProductPenalty *
+                              (chain / 3 + kDrift * chain * chain * weights.repetition + later)),
+          .needed = weights.peak / expected};
 }
 
 const float* Guard::spread(int axis, const float* energies, Index count, std::byte* scratch) const {
@@ -144,10 +177,7 @@ void Guard::estimate_variances(const float* energies, const Index3& units,
 bool Guard::find_suspects(const Search& search, std::byte* scratch) const {
   const auto& [slices, rows, columns] = geometry_.axes;
   const Index3& units = search.units;
-  const WeightBounds::Summary& weights = search.weights.summary;
-  const float tolerance = tolerance_in_deviations(weights);
-  // The lower bounds also have to make up for the cell weights' excess.
-  const float scale = tolerance / (1 + tolerance * weights.excess / std::sqrt(window_spread_));
+  const Scales scales = scales_for(search.weights.summary);
   float* const lower_bounds = lower_bounds_.in(scratch);
   const Index last = (units[1] - 1) * rows.step * row_pitch() + (units[2] - 1) * columns.step;
 
@@ -162,11 +192,11 @@ bool Guard::find_suspects(const Search& search, std::byte* scratch) const {
                     .row = h,
                     .lower_bounds = lower_bounds + h * rows.step * row_pitch(),
                     .step = columns.step,
-                    .scale = scale,
                     .variances = variances_.in(scratch) + h / rows.tile() * units[2],
                     .gain = slice_gain * rows.gains[h % rows.tile()],
-                    .needed_per_deviation = weights.peak / tolerance};
-      if (!all_pass(row, units[2]) && !search.visit(row)) return false;
+                    .column_gains = column_gains_.data(),
+                    .scales = scales};
+      if (!all_certain(row, units[2]) && !search.visit(row)) return false;
     }
   }
   return true;

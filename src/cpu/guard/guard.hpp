@@ -9,6 +9,8 @@
 //   - beside a much larger value, and in a window of zeros whose tile has anything else;
 //   - in a tile with a NaN or an infinity, or with values near the ends of the range of f32;
 //   - for whole weights, in a window of whole numbers, since only fractions are then counted.
+// Data whose signs match the weights' makes sums larger than the maps can tell. So where that could
+// matter an output also gets a limit, which the tile's products must keep once they are known.
 // A verdict depends on nothing outside its tile, and so not on how the work is divided.
 #pragma once
 
@@ -37,42 +39,55 @@ class Guard {
   Measures maps(std::byte* scratch) const;
   void clear_maps(std::byte* scratch) const;
 
+  // Each but the last turns a lower bound into the standard deviation that it allows.
+  struct Scales {
+    float passing;
+    float certain;   // even if all terms have one sign
+    float products;  // of the products themselves
+    float needed;    // from a deviation back to a sum of magnitudes
+  };
+
   // One row of units.
   struct Row {
     Index slice;
     Index row;
     const float* lower_bounds;
     Index step;
-    float scale;
     const float* variances;
     float gain;
-    float needed_per_deviation;
+    const float* column_gains;
+    const Scales& scales;
 
     // Comparing squares saves a root, and a NaN on either side fails.
-    bool passes(Index unit) const {
+    bool holds(Index unit, float scale) const {
       const float deviations = lower_bounds[unit * step] * scale;
       return deviations * deviations >= variances[unit] * gain;
     }
-    // Sets a byte to 1 for each unit that does not pass, and to 0 otherwise. Returns their sum.
-    Index mark_failures(std::span<std::uint8_t> marks) const;
+    bool passes(Index unit) const { return holds(unit, scales.passing); }
     // Outputs that do not pass are accurate after all if their conv(|x|, the weights' means) is
     // this large. It may be NaN.
-    float needed(Index unit) const {
-      return std::sqrt(variances[unit] * gain) * needed_per_deviation;
-    }
+    float needed(Index unit) const { return std::sqrt(variances[unit] * gain) * scales.needed; }
+
+    // Sets a byte to 1 for each unit that does not pass, and to 0 otherwise. Returns their sum.
+    Index mark_failures(std::span<std::uint8_t> marks) const;
+    // For each unit, the most that its tile's products may add up to: the sum of their squares over
+    // that of the weights' peak, each times its point's variance. It is infinite for a unit that
+    // does not pass, or would do so whatever the signs.
+    void set_limits(std::span<float> limits) const;
   };
   struct Search {
     Index map;
     Index3 units;
     const WeightBounds::Group& weights;
-    // It sees the rows in which some unit does not pass, and says whether the search should go on.
+    // It sees the rows in which some unit is not certain to pass, and says whether the search
+    // should go on.
     FunctionRef<bool(const Row&)> visit;
   };
   // Returns false if a visit did.
   bool find_suspects(const Search& search, std::byte* scratch) const;
 
  private:
-  float tolerance_in_deviations(const WeightBounds::Summary& weights) const;
+  Scales scales_for(const WeightBounds::Summary& weights) const;
   const float* spread(int axis, const float* energies, Index count, std::byte* scratch) const;
   void estimate_variances(const float* energies, const Index3& units, std::byte* scratch) const;
 
@@ -80,9 +95,12 @@ class Guard {
   GuardGeometry geometry_;
   WeightBounds bounds_;
   Index3 pitches_ = {};
-  float variance_unit_ = 1;  // by which the geometry's gains and spreads were divided
+  // By which the geometry's gains and spreads were divided.
+  float gain_unit_ = 1;
+  float spread_unit_ = 1;
   float window_spread_ = 1;  // the least that any cell of a window has
   std::vector<Index> window_;
+  std::vector<float> column_gains_;  // for each unit of a row
   std::array<std::vector<Index>, kAxes> reach_;
 
   Slot<float> magnitudes_;

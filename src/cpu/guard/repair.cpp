@@ -9,9 +9,6 @@ namespace {
 // So many sums are enough for all the channels of a few positions, and stay in L2.
 constexpr Index kLeastCapacity = Index{1} << 15;
 
-// Five vectors of AVX-512, where the last panel has taken in a lone one.
-constexpr Index kWidestPanel = 5 * kLineFloats;
-
 bool reads_in_place(const Conv& conv) {
   return conv.x.type == DType::f32 && !conv.compute && is_contiguous(conv.x, Along::channels) &&
          padding_is_zero(conv);
@@ -34,7 +31,9 @@ Repair::Repair(const Setting& setting, Arena& scratch)
   const Index regions = skips_padding_ ? most_regions(conv_, setting.shape) : 1;
   capacity_ = std::max(positions * setting.least_channels, kLeastCapacity);
   window_ = scratch.reserve(DType::f32, inlet_.pitches().elements);
-  weights_ = scratch.reserve(DType::f32, steps_.channels() * steps_.tap_count() * panels_.widest());
+  // A row of scales follows the weights.
+  weights_ =
+      scratch.reserve(DType::f32, (steps_.channels() * steps_.tap_count() + 1) * panels_.widest());
   sums_ = scratch.reserve(DType::f32, capacity_);
   targets_ = scratch.reserve<Index>(positions);
   regions_ = scratch.reserve<Region>(regions);
@@ -50,7 +49,7 @@ Pointer Repair::sums_of(const Job& job, Index panel, std::byte* scratch) const {
   return sums_.in(scratch) + (panel - job.panels.begin) * panels_.width(0);
 }
 
-// A result that waits replaces its own sum, whose place a narrower type counts in more elements.
+// A result that waits replaces its own sum. `row.c` counts elements of the results' type.
 Regions Repair::list_rows(const Job& job, std::byte* scratch) const {
   const auto& [d, h, w] = job.box.axes;
   const Pitches marks = Pitches::of_pixels(job.box.samples.size(), {d.count, h.count, w.count}, 1);
@@ -76,14 +75,14 @@ void Repair::read_weights(const Filter& filter, const Step& step, Range channels
   WeightReader(backend_, conv_, filter)
       .read_step(step, {to, channels, step.terms(), width, 1}, {1, step.channels.size()});
   if (const ChannelValues& scale = filter.scale; scale.data != nullptr) {
-    std::array<float, kWidestPanel> factors{};
+    float* const factors = to.as<float>() + step.terms() * width;
     for (Index k = 0; k < channels.size(); ++k) {
       factors[k] = static_cast<float>(
           load_element(scale.data, scale.type, (channels.begin + k) * scale.stride));
     }
     for (Index term = 0; term < step.terms(); ++term) {
       float* const row = to.as<float>() + term * width;
-      for (Index k = 0; k < width; ++k) row[k] *= factors[k];
+      for (Index k = 0; k < channels.size(); ++k) row[k] *= factors[k];
     }
   }
   const bool changed = filter.scale.data != nullptr || filter.type != conv_.w_type;

@@ -44,8 +44,10 @@ bool is_whole(float value) {
 struct Moments {
   float energy = 0;
   float coherent_energy = 0;
+  Index strongest_run = 0;  // where it begins
 
   Moments(const float* weights, Index count) {
+    float strongest = 0;
     for (Index first = 0; first < count; first += kRun) {
       const Index end = std::min(first + kRun, count);
       float sum = 0;
@@ -56,26 +58,28 @@ struct Moments {
         squares += weights[i] * weights[i];
       }
       energy += squares;
+      if (squares > strongest) strongest_run = first;
+      strongest = std::max(strongest, squares);
       coherent_energy += sum * sum - kChance * squares;
     }
   }
 };
 
-// The share of all pairs of weights that are equal, less that of opposite ones. It is counted in a
-// small hash table, and only beyond what collides there by chance.
+// The share of all pairs of weights whose sizes agree to three digits. Signs do not count, since
+// the data's may match them. Pairs are counted in a small hash table, beyond those that collide
+// there by chance.
 float repetition_in(std::span<const float> weights) {
-  constexpr int kBucketBits = 7;
+  constexpr int kBucketBits = 8;
+  constexpr int kIgnoredBits = 13;
   constexpr std::uint32_t kScramble = 0x9e3779b1;  // 2^32 over the golden ratio
   std::array<int, 1 << kBucketBits> counts{};
+  double pairs = 0;
   for (const float weight : weights) {
-    const auto bits = std::bit_cast<std::uint32_t>(std::abs(weight));
-    counts[bits * kScramble >> (32 - kBucketBits)] +=
-        static_cast<int>(weight > 0) - static_cast<int>(weight < 0);
+    const std::uint32_t digits = std::bit_cast<std::uint32_t>(std::abs(weight)) >> kIgnoredBits;
+    if (digits != 0) pairs += counts[digits * kScramble >> (32 - kBucketBits)]++;
   }
-  const double pairs = std::inner_product(counts.begin(), counts.end(), counts.begin(), 0.0,
-                                          std::plus(), std::multiplies<double>());
   const auto count = static_cast<double>(weights.size());
-  return static_cast<float>((pairs - 2 * count) / (count * count));
+  return static_cast<float>((2 * pairs - count) / (count * count) - 1.5 / counts.size());
 }
 
 Index3 kernel_of(const Conv& conv) {
@@ -141,17 +145,19 @@ void WeightBounds::survey(const Filter& filter, Index slice, std::byte* packed,
                                  slice / slices_ * conv_.group_out);
   const WeightReader reader(backend_, conv_, filter);
   float* const weights = weights_.in(scratch);
-  // About one chain of a sum, or all the channels of a tap, from the middle of the kernel.
-  const Index sampled = std::min(terms_, std::max(kSampledTerms, conv_.group_in));
-  const std::span sample(weights + (terms_ - sampled) / 2, sampled);
+  // A chain of a sum runs over the channels of one tap, and with few channels over several taps.
+  const Index sampled = conv_.group_in >= kRun ? conv_.group_in : std::min(terms_, kSampledTerms);
   for (Index k = channels.begin; k < channels.end; ++k) {
     reader.read_step(everything, {weights, {k, k + 1}, terms_, 1, terms_}, {1, conv_.group_in});
     const Moments moments(weights, terms_);
+    const Index strongest_tap = (moments.strongest_run + kRun / 2) / conv_.group_in;
+    const std::span sample(weights + std::min(strongest_tap * conv_.group_in, terms_ - sampled),
+                           sampled);
     // Any average is a lower bound of the largest. This one leans to the strongest channels.
-    const float share = moments.energy;
-    for (Index i = 0; i < terms_; ++i) means[i] += share * std::abs(weights[i]);
+    const float energy = moments.energy;
+    for (Index i = 0; i < terms_; ++i) means[i] += energy * std::abs(weights[i]);
     take_norms(weights, squared_norms, scratch);
-    totals.shares += share;
+    totals.energy += energy;
     totals.coherence = std::max(totals.coherence, moments.coherent_energy);
     totals.repetition = std::max(totals.repetition, repetition_in(sample));
     totals.whole |= moments.energy > 0 && std::all_of(weights, weights + terms_, is_whole);
@@ -187,19 +193,20 @@ void WeightBounds::conclude(Index group, std::byte* packed, std::byte* scratch) 
     for (Index c = 0; c < channels; ++c) {
       squared_norms[c] = std::max(squared_norms[c], more.squared_norms[c]);
     }
-    totals = {totals.shares + more.totals.shares, std::max(totals.coherence, more.totals.coherence),
+    totals = {totals.energy + more.totals.energy, std::max(totals.coherence, more.totals.coherence),
               std::max(totals.repetition, more.totals.repetition),
               totals.whole || more.totals.whole};
   }
-  const float shares = totals.shares;
-  for (Index i = 0; i < terms_; ++i) means[i] /= shares;
+  const float all_energy = totals.energy;
+  for (Index i = 0; i < terms_; ++i) means[i] /= all_energy;
 
   const std::span norms(squared_norms, channels);
   const float peak = std::sqrt(std::ranges::max(norms));
   if (!geometry_.weighs_channels) std::ranges::fill(norms, peak * peak);
+  // That of an output channel whose sub-filters all had the largest norms.
   const float most_energy =
       static_cast<float>(sub_filters_) * std::accumulate(norms.begin(), norms.end(), 0.0F);
-  const bool usable = std::isfinite(shares) && peak >= kLeastPeak && peak <= kMostPeak;
+  const bool usable = std::isfinite(all_energy) && peak >= kLeastPeak && peak <= kMostPeak;
 
   const std::span energy(energy_weights_.in(packed) + group * channel_pitch_, channel_pitch_);
   const std::span magnitude(magnitude_weights_.in(packed) + group * channel_pitch_, channel_pitch_);

@@ -49,7 +49,7 @@ class WeightBounds {
  private:
   // The parts of a survey of some output channels. Each is a sum or a maximum over them.
   struct Totals {
-    float shares;
+    float energy;
     float coherence;
     float repetition;
     bool whole;

@@ -41,6 +41,17 @@ struct ColumnMeasure {
   Measures to = {};
 };
 
+// The largest, among the channels, of the sum over the points of (scale * weights[point] * product)
+// squared. The channels are whole vectors.
+struct ProductMeasure {
+  const float* products = nullptr;
+  Index channels = 0;
+  Index points = 0;
+  Index point_pitch = 0;
+  const float* weights = nullptr;
+  float scale = 1;
+};
+
 // The kernel reads and writes up to this many floats beyond `count`.
 inline constexpr Index kStencilOverrun = 64;
 

@@ -95,6 +95,37 @@ inline void measure_columns(const ColumnMeasure& call) {
 }
 
 template <Index kVectors>
+HWY_INLINE Vector measure_products_at(const ProductMeasure& call, Index at) {
+  Vector sums[kVectors];
+#pragma GCC unroll 4
+  for (Vector& sum : sums) sum = hn::Zero(kTag);
+  for (Index point = 0; point < call.points; ++point) {
+    const Vector weight = hn::Set(kTag, call.scale * call.weights[point]);
+    const float* source = call.products + point * call.point_pitch + at;
+#pragma GCC unroll 4
+    for (Index v = 0; v < kVectors; ++v) {
+      const Vector weighted = hn::Mul(weight, hn::LoadU(kTag, source + v * kLanes));
+      sums[v] = hn::MulAdd(weighted, weighted, sums[v]);
+    }
+  }
+#pragma GCC unroll 4
+  for (Index v = 1; v < kVectors; ++v) sums[0] = hn::Max(sums[0], sums[v]);
+  return sums[0];
+}
+
+inline float measure_products(const ProductMeasure& call) {
+  Vector largest = hn::Zero(kTag);
+  Index at = 0;
+  for (; at + 4 * kLanes <= call.channels; at += 4 * kLanes) {
+    largest = hn::Max(largest, measure_products_at<4>(call, at));
+  }
+  for (; at < call.channels; at += kLanes) {
+    largest = hn::Max(largest, measure_products_at<1>(call, at));
+  }
+  return hn::GetLane(hn::MaxOfLanes(kTag, largest));
+}
+
+template <Index kVectors>
 HWY_INLINE void sum_stencil_at(const StencilSum& call, Index at) {
   Vector sums[kVectors];
 #pragma GCC unroll 8

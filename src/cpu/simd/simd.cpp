@@ -61,6 +61,7 @@ using Sum = std::int32_t;
     .spin_multiply_adds = f32_sums::spin_multiply_adds,
     .measure_pixels = f32_sums::measure_pixels,
     .measure_columns = f32_sums::measure_columns,
+    .measure_products = f32_sums::measure_products,
     .sum_stencil = f32_sums::sum_stencil,
     .copy8 = f32_sums::copy_elements<std::uint8_t>,
     .copy16 = f32_sums::copy_elements<std::uint16_t>,

@@ -55,6 +55,7 @@ struct Simd {
 
   void (*measure_pixels)(const PixelMeasure& call);
   void (*measure_columns)(const ColumnMeasure& call);
+  float (*measure_products)(const ProductMeasure& call);
   void (*sum_stencil)(const StencilSum& call);
 
   void (*copy8)(const BasicMove<std::uint8_t>& move);

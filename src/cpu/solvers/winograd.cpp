@@ -149,34 +149,47 @@ class Winograd final : public Routine {
     });
   }
 
+  // Repairs are computed ahead for as many sheets as they have room for. A sheet whose products
+  // add marks has its own computed anew.
   void finish_sheets(const Task& task, Range sheets, const TileGuard::Verdict& verdict,
                      FunctionRef<PointArray(Index sheet)> products_of) const {
-    const Marks& marks = verdict.marks;
-    const Index at_once =
-        marks.count == 0 ? sheets.size() : repair_.most_channels(marks) / scheme_.widest_sheet();
-    for (Index first = sheets.begin; first < sheets.end; first += at_once) {
-      const Index last = std::min(first + at_once, sheets.end) - 1;
-      const Repair::Job repairs{
-          .operands = task.operands,
-          .box = task.box,
-          .marks = marks,
-          .group = task.group,
-          .panels = {scheme_.panels_of(first).begin, scheme_.panels_of(last).end},
-          .biases = bias_.in(task.operands.packed),
-          .target = target_of(task, first),
-          .waits = verdict.kept_tiles > 0 || (last > first && !scheme_.outlet.in_place())};
-      if (marks.count > 0) repair_.compute(repairs, task.scratch);
-      for (Index sheet = first; sheet <= last; ++sheet) {
-        const Placed y = target_of(task, sheet);
-        if (verdict.kept_tiles > 0)
-          transform_back(task, products_of(sheet), verdict.abandoned, sheet, y);
-        if (marks.count > 0 && repairs.waits)
-          repair_.place(repairs, scheme_.panels_of(sheet), y.data, task.scratch);
-        if (!scheme_.outlet.in_place()) {
-          scheme_.outlet.drain(y, patch_of(task, sheet), task.operands);
-        }
+    const bool transforms = verdict.kept_tiles > 0;
+    std::optional<Repair::Job> repairs;
+    for (Index sheet = sheets.begin; sheet < sheets.end; ++sheet) {
+      const Placed y = target_of(task, sheet);
+      const Range panels = scheme_.panels_of(sheet);
+      if (repairs && !repairs->panels.contains(panels.begin)) repairs.reset();
+      const PointArray products = transforms ? products_of(sheet) : PointArray{};
+      const auto more = transforms ? guard_.review(task.box, verdict, sheet, products, task.scratch)
+                                   : std::nullopt;
+      if (more) {
+        repairs.emplace(compute_repairs(task, *more, {sheet, sheet + 1}, verdict));
+      } else if (!repairs && verdict.marks.count > 0) {
+        repairs.emplace(compute_repairs(task, verdict.marks, {sheet, sheets.end}, verdict));
       }
+      if (transforms) transform_back(task, products, verdict.abandoned, sheet, y);
+      if (repairs && repairs->waits) repair_.place(*repairs, panels, y.data, task.scratch);
+      if (!scheme_.outlet.in_place()) scheme_.outlet.drain(y, patch_of(task, sheet), task.operands);
     }
+  }
+
+  // For the first of `sheets`, and as many more as fit.
+  Repair::Job compute_repairs(const Task& task, const Marks& marks, Range sheets,
+                              const TileGuard::Verdict& verdict) const {
+    const Index count =
+        std::min(sheets.size(), repair_.most_channels(marks) / scheme_.widest_sheet());
+    const Repair::Job job{
+        .operands = task.operands,
+        .box = task.box,
+        .marks = marks,
+        .group = task.group,
+        .panels = {scheme_.panels_of(sheets.begin).begin,
+                   scheme_.panels_of(sheets.begin + count - 1).end},
+        .biases = bias_.in(task.operands.packed),
+        .target = target_of(task, sheets.begin),
+        .waits = verdict.kept_tiles > 0 || (count > 1 && !scheme_.outlet.in_place())};
+    repair_.compute(job, task.scratch);
+    return job;
   }
 
   TileGuard::Verdict transform_input(const Task& task, const PointArray& to) const {

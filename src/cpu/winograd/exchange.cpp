@@ -17,6 +17,7 @@ Exchange::Exchange(const WinogradScheme& scheme, const WinogradStages& stages)
   verdicts_ = shared_.reserve<TileGuard::Verdict>(boxes);
   marks_ = shared_.reserve<std::uint8_t>(boxes * box_positions_);
   abandoned_ = shared_.reserve<std::uint8_t>(boxes * box_tiles_);
+  limits_ = shared_.reserve<float>(boxes * (box_tiles_ + box_positions_));
   for (Index box = 0; box < boxes; ++box) {
     const Index first = box * box_tiles_;
     for (Index tile = first; tile < first + scheme.tiles_in(stages.boxes.box(box)); ++tile) {
@@ -36,16 +37,15 @@ PointArray Exchange::products(Index box, Index sheet, std::byte* shared) const {
 }
 
 void Exchange::keep_verdict(Index box, TileGuard::Verdict verdict, std::byte* shared) const {
-  const auto keep = [](const std::uint8_t*& flags, Index count, std::uint8_t* place) {
-    std::copy_n(flags, count, place);
-    flags = place;
+  const auto keep = [&]<class T>(const T*& values, Index count, Slot<T> slot) {
+    if (values == nullptr) return;
+    T* const place = slot.in(shared) + box * count;
+    std::copy_n(values, count, place);
+    values = place;
   };
-  if (verdict.marks.count > 0) {
-    keep(verdict.marks.positions, box_positions_, marks_.in(shared) + box * box_positions_);
-  }
-  if (verdict.abandoned != nullptr) {
-    keep(verdict.abandoned, box_tiles_, abandoned_.in(shared) + box * box_tiles_);
-  }
+  keep(verdict.marks.positions, box_positions_, marks_);
+  keep(verdict.abandoned, box_tiles_, abandoned_);
+  keep(verdict.limits, box_tiles_ + box_positions_, limits_);
   verdicts_.in(shared)[box] = verdict;
 }
 

@@ -44,6 +44,7 @@ class Exchange {
   Slot<TileGuard::Verdict> verdicts_;
   Slot<std::uint8_t> marks_;
   Slot<std::uint8_t> abandoned_;
+  Slot<float> limits_;
 };
 
 }  // namespace faltung::detail

@@ -6,6 +6,8 @@ namespace faltung::detail {
 
 GuardAxis guard_axis(const Split& split, Index kernel, const Cells& cells, Index pooled) {
   GuardAxis axis{.cells = cells.size(), .step = cells.output_step};
+  // Output o of a unit meets input i of cell c with tap c * pooled + i - o. The first of several
+  // pooled inputs lies outside the windows of the later outputs.
   for (Index cell = pooled > 1 ? 1 : 0; (cell + 1) * pooled <= kernel; ++cell) {
     axis.window.push_back(cells.tap_cell(cell));
     axis.taps_met.push_back({(cell - 1) * pooled + 1, (cell + 1) * pooled});

@@ -93,6 +93,12 @@ void find_variances(Matrices& m) {
           std::max(m.output_variance[o], static_cast<float>(variances[o][i] / worst));
     }
   }
+  for (int p = 0; p < n; ++p) {
+    for (int o = 0; o < m.output.rows; ++o) {
+      const float factor = m.output.at[o][p];
+      m.point_variance[p] = std::max(m.point_variance[p], factor * factor / m.output_variance[o]);
+    }
+  }
 }
 
 // The weights were divided for all the stored points. The output matrix undoes that for those that

@@ -21,6 +21,8 @@ struct Matrices {
   // sum of input_variance[i] * x[i]^2, for taps of norm 1.
   std::array<float, kMaxPoints> output_variance = {};
   std::array<float, kMaxPoints> input_variance = {};
+  // The same for the products themselves, in place of the taps and x.
+  std::array<float, kMaxPoints> point_variance = {};
   // Where each point lies among those of the stored weights.
   std::array<Index, kMaxPoints> stored_point = {};
 };

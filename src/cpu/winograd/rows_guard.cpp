@@ -19,6 +19,7 @@ GuardGeometry geometry_of(const RowsScheme& scheme, const RowsScheme::Buffers& b
       conv.group_in * conv.axes[0].kernel * scheme.split.pieces * conv.axes[2].kernel;
   GuardGeometry geometry{.maps = scheme.block,
                          .weighs_channels = false,
+                         .reviews_products = false,
                          .terms = terms,
                          .chain = std::min(terms, kMaxChain),
                          .transform_roundings = Split::kTransformRoundings};

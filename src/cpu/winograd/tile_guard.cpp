@@ -1,5 +1,8 @@
 #include "cpu/winograd/tile_guard.hpp"
 
+#include <cmath>
+#include <utility>
+
 #include "cpu/winograd/guard_axis.hpp"
 
 namespace faltung::detail {
@@ -30,6 +33,16 @@ Pitches mark_pitches(const Box& box) {
   return Pitches::of_pixels(box.samples.size(), {d.count, h.count, w.count}, 1);
 }
 
+// Calls visit(offset) for each position of a tile, as for_each_tile describes it.
+template <class Visit>
+void for_each_position(const Pitches& pitches, Index n, const Index3& at, const Index3& outputs,
+                       Visit visit) {
+  const Index first = pitches.offset(n, at[0], at[1], at[2]);
+  for_each_index(outputs, [&](const Index3& i) {
+    visit(first + i[0] * pitches.cell[0] + i[1] * pitches.cell[1] + i[2]);
+  });
+}
+
 }  // namespace
 
 TileGuard::TileGuard(const WinogradScheme& scheme, const BoxShape& shape, Arena& scratch,
@@ -40,7 +53,17 @@ TileGuard::TileGuard(const WinogradScheme& scheme, const BoxShape& shape, Arena&
              packed),
       most_marked_share_(most_marked_share(scheme)),
       marks_(scratch.reserve<std::uint8_t>(shape.positions())),
-      abandoned_(scratch.reserve<std::uint8_t>(scheme.tiles(shape))) {}
+      abandoned_(scratch.reserve<std::uint8_t>(scheme.tiles(shape))),
+      limits_(scratch.reserve<float>(scheme.tiles(shape) + shape.positions())),
+      more_marks_(scratch.reserve<std::uint8_t>(shape.positions())) {
+  const auto& [d, h, w] = scheme.splits;
+  const std::array variances{d.matrices().point_variance, h.matrices().point_variance,
+                             w.matrices().point_variance};
+  for_each_index(Index3{d.points(), h.points(), w.points()}, [&](const Index3& p) {
+    point_weights_.push_back(
+        std::sqrt(variances[0][p[0]] * variances[1][p[1]] * variances[2][p[2]]));
+  });
+}
 
 void TileGuard::measure(const Box& box, ConstPointer window, Range channels,
                         const WeightBounds::Group& weights, std::byte* scratch) const {
@@ -67,13 +90,20 @@ TileGuard::Verdict TileGuard::judge(const Box& box, const WeightBounds::Group& w
   const Pitches pitches = mark_pitches(box);
   const Index3 outputs{box.axes[0].count, box.axes[1].count, box.axes[2].count};
   std::uint8_t* const marks = marks_.in(scratch);
-  Verdict verdict{.marks = {marks}, .kept_tiles = scheme_.tiles({box.samples.size(), outputs})};
+  const Index tiles = scheme_.tiles_in(box);
+  float* const limits = limits_.in(scratch) + tiles;
+  Verdict verdict{.marks = {marks}, .kept_tiles = tiles, .peak = weights.summary.peak};
   for (Index n = 0; n < box.samples.size(); ++n) {
     const auto mark = [&](const Guard::Row& suspects) {
-      if (verdict.marks.count == 0) std::fill_n(marks, pitches.elements, 0);
-      verdict.marks.count +=
-          suspects.mark_failures({marks + pitches.offset(n, suspects.slice, suspects.row, 0),
-                                  static_cast<std::size_t>(outputs[2])});
+      if (std::exchange(verdict.limits, limits_.in(scratch)) == nullptr) {
+        std::fill_n(marks, pitches.elements, 0);
+        std::fill_n(limits, pitches.elements, HUGE_VALF);
+      }
+      const Index first = pitches.offset(n, suspects.slice, suspects.row, 0);
+      const auto count = static_cast<std::size_t>(outputs[2]);
+      const Index failures = suspects.mark_failures({marks + first, count});
+      if (failures < outputs[2]) suspects.set_limits({limits + first, count});
+      verdict.marks.count += failures;
       return true;
     };
     guard_.find_suspects({.map = n, .units = outputs, .weights = weights, .visit = mark}, scratch);
@@ -83,24 +113,66 @@ TileGuard::Verdict TileGuard::judge(const Box& box, const WeightBounds::Group& w
   } else if (verdict.marks.count > 0) {
     abandon_tiles(box, verdict, scratch);
   }
+  if (verdict.limits != nullptr && verdict.kept_tiles > 0) limit_tiles(box, verdict, scratch);
   return verdict;
+}
+
+void TileGuard::limit_tiles(const Box& box, const Verdict& verdict, std::byte* scratch) const {
+  const Pitches pitches = mark_pitches(box);
+  const float* const limits = verdict.limits + scheme_.tiles_in(box);
+  Index tile = 0;
+  scheme_.for_each_tile(box, [&](Index n, const Index3& at, const Index3& outputs) {
+    float least = HUGE_VALF;
+    if (verdict.abandoned == nullptr || verdict.abandoned[tile] == 0) {
+      for_each_position(pitches, n, at, outputs,
+                        [&](Index i) { least = std::min(least, limits[i]); });
+    }
+    limits_.in(scratch)[tile++] = least;
+  });
+}
+
+std::optional<Marks> TileGuard::review(const Box& box, const Verdict& verdict, Index sheet,
+                                       const PointArray& products, std::byte* scratch) const {
+  if (verdict.limits == nullptr) return std::nullopt;
+  const Pitches pitches = mark_pitches(box);
+  const float* const limits = verdict.limits + scheme_.tiles_in(box);
+  const Index tile_pitch = scheme_.widest_sheet();
+  std::uint8_t* const marks = more_marks_.in(scratch);
+  ProductMeasure measure{.channels = scheme_.width_of(sheet),
+                         .points = std::ssize(point_weights_),
+                         .point_pitch = products.point_pitch,
+                         .weights = point_weights_.data(),
+                         .scale = 1 / verdict.peak};
+  Index added = 0;
+  Index next = 0;
+  scheme_.for_each_tile(box, [&](Index n, const Index3& at, const Index3& outputs) {
+    const Index tile = next++;
+    if (verdict.limits[tile] == HUGE_VALF) return;
+    measure.products = products.data.as<float>() + tile * tile_pitch;
+    const float energy = scheme_.backend.simd().measure_products(measure);
+    if (energy <= verdict.limits[tile]) return;
+    if (added == 0) std::copy_n(verdict.marks.positions, pitches.elements, marks);
+    for_each_position(pitches, n, at, outputs, [&](Index i) {
+      if (marks[i] != 0 || energy <= limits[i]) return;
+      marks[i] = 1;
+      ++added;
+    });
+  });
+  return added > 0 ? std::optional(Marks{marks, verdict.marks.count + added}) : std::nullopt;
 }
 
 void TileGuard::abandon_tiles(const Box& box, Verdict& verdict, std::byte* scratch) const {
   const Pitches pitches = mark_pitches(box);
+  std::uint8_t* const marks = marks_.in(scratch);
   std::uint8_t* abandoned = abandoned_.in(scratch);
   scheme_.for_each_tile(box, [&](Index n, const Index3& at, const Index3& outputs) {
-    const auto for_each_mark = [&](auto visit) {
-      std::uint8_t* const first = marks_.in(scratch) + pitches.offset(n, at[0], at[1], at[2]);
-      for_each_index(outputs,
-                     [&](const Index3& i) { visit(first[pitches.offset(0, i[0], i[1], i[2])]); });
-    };
     const Index positions = outputs[0] * outputs[1] * outputs[2];
     Index marked = 0;
-    for_each_mark([&](std::uint8_t mark) { marked += mark; });
+    for_each_position(pitches, n, at, outputs, [&](Index i) { marked += marks[i]; });
     *abandoned = marked > most_marked_share_ * positions ? 1 : 0;
     if (*abandoned++ == 0) return;
-    if (marked < positions) for_each_mark([](std::uint8_t& mark) { mark = 1; });
+    if (marked < positions)
+      for_each_position(pitches, n, at, outputs, [&](Index i) { marks[i] = 1; });
     verdict.marks.count += positions - marked;
     verdict.abandoned = abandoned_.in(scratch);
     --verdict.kept_tiles;

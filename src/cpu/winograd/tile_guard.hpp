@@ -24,10 +24,20 @@ class TileGuard {
     // tile is kept.
     const std::uint8_t* abandoned = nullptr;
     Index kept_tiles = 0;
+    // For the products: the least limit of each tile, and then that of each position. Null if none
+    // has one.
+    const float* limits = nullptr;
+    float peak = 0;  // of the weights
   };
   Verdict judge(const Box& box, const WeightBounds::Group& weights, std::byte* scratch) const;
 
+  // Holds one sheet's products against the verdict's limits. If some position fails, returns the
+  // marks with all those added.
+  std::optional<Marks> review(const Box& box, const Verdict& verdict, Index sheet,
+                              const PointArray& products, std::byte* scratch) const;
+
  private:
+  void limit_tiles(const Box& box, const Verdict& verdict, std::byte* scratch) const;
   void abandon_tiles(const Box& box, Verdict& verdict, std::byte* scratch) const;
 
   const WinogradScheme& scheme_;
@@ -36,6 +46,9 @@ class TileGuard {
   double most_marked_share_;
   Slot<std::uint8_t> marks_;
   Slot<std::uint8_t> abandoned_;
+  Slot<float> limits_;
+  Slot<std::uint8_t> more_marks_;
+  std::vector<float> point_weights_;
 };
 
 }  // namespace faltung::detail
