@@ -106,6 +106,10 @@ void transpose_axis(Axis& axis, std::size_t i, std::size_t rank, const Geometry&
   } else if (is_same(geometry.padding.rule)) {
     split_padding(axis, full - axis.size * axis.stride, geometry.padding.rule);
   } else if (geometry.padding.rule == Rule::causal) {
+    if (extra != 0) {
+      reject("output_padding of axis ", i, " is ", extra,
+             "; it must be 0 with causal padding, which decides the output's size");
+    }
     axis.pad_end = full - axis.size * axis.stride;
   }
   axis.size = full - axis.pad_begin - axis.pad_end;

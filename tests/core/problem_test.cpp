@@ -75,8 +75,7 @@ TEST(Problem, TransposedCausalPaddingTrimsOnlyTheEnd) {
                                                 {.stride = stride,
                                                  .padding = Rule::causal,
                                                  .padding_mode = PaddingMode::circular,
-                                                 .dilation = 3,
-                                                 .output_padding = 1});
+                                                 .dilation = 3});
       EXPECT_EQ(p.x_shape(), (Dims{1, 1, 5 * stride}));
       EXPECT_EQ(p.y_shape(), (Dims{1, 1, 5}));
       EXPECT_EQ(p.axes[0].pad_begin, 0);
@@ -110,6 +109,11 @@ TEST(Problem, RefusesShapesThatDoNotFit) {
       {"output_padding of axis 0 is 1", {1, 1, 8}, {1, 1, 3}, {.output_padding = 1}, true},
       {"unpadded output size, 3", {1, 1, 1}, {1, 1, 3}, {.padding = 2}, true},
       {"decides the padding", {1, 1, 4}, {1, 1, 3}, {.padding = 1, .output_shape = {4}}, true},
+      {"must be 0 with causal",
+       {1, 1, 4},
+       {1, 1, 3},
+       {.stride = 2, .padding = Rule::causal, .output_padding = 1},
+       true},
       {"transposed weights", {1, 2, 4}, {3, 2, 3}, {}, true},
       {"transposed size", {1, 1, kHuge >> 20}, {1, 1, 1}, {.stride = kHuge >> 20}, true},
   };
