@@ -1,5 +1,6 @@
 """Element types. Inside the package each goes by the library's short name."""
 
+import contextlib
 import functools
 import importlib
 from typing import Any
@@ -20,10 +21,14 @@ _SHORT_NAMES = {long: short for short, long in LONG_NAMES.items()}
 
 
 def short_name(dtype: Any, what: str) -> str:
-    """Reads a NumPy or PyTorch type, or its name in either spelling."""
+    """Reads a short name, a PyTorch type, or whatever `np.dtype` takes.
+
+    Short names come first: to NumPy, "f16" and "u8" count bytes.
+    """
     name = str(dtype).removeprefix("torch.")
-    if isinstance(dtype, type | np.dtype):
-        name = np.dtype(dtype).name
+    if dtype is not None and name not in LONG_NAMES and name not in _SHORT_NAMES:
+        with contextlib.suppress(TypeError, ValueError, SyntaxError):
+            name = np.dtype(dtype).name
     name = _SHORT_NAMES.get(name, name)
     if name not in LONG_NAMES:
         raise TypeError(f"{what} is {dtype!r}; it must be one of {', '.join(_SHORT_NAMES)}")

@@ -174,6 +174,14 @@ def test_a_patch_does_not_disturb_the_float32_sums_around_it(patch, corner):
     np.testing.assert_allclose(actual, ndimage.correlate(image, weights, np.float64), rtol=1e-4)
 
 
+@pytest.mark.parametrize("spelling", ["f4", "f", "<f4", "single", "f8", "d", "double", float])
+def test_compute_dtype_is_spelled_as_in_numpy(spelling):
+    image, weights = RANDOM.random(50), RANDOM.random(5)
+    actual = ndimage.correlate(image, weights, compute_dtype=spelling)
+    expected = ndimage.correlate(image, weights, compute_dtype=np.dtype(spelling).type)
+    np.testing.assert_array_equal(actual, expected)
+
+
 def test_focal_count():
     forest = np.ones((200, 200), np.float32)
     forest[50:55, 50:55] = 0
