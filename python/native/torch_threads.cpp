@@ -5,7 +5,10 @@
 #include <algorithm>
 #include <atomic>
 #include <bit>
+#include <fstream>
 #include <map>
+#include <sstream>
+#include <string>
 
 #include "faltung/error.hpp"
 #include "runtime/pool.hpp"
@@ -13,8 +16,21 @@
 namespace faltung::python {
 namespace {
 
+// Linux marks a process that has forked and run no new program since.
+bool was_forked_before_import() noexcept {
+  constexpr unsigned kForkedWithoutExec = 0x40;  // PF_FORKNOEXEC
+  constexpr int kFieldsBeforeFlags = 6;          // after the name, which may hold any character
+  std::string status;
+  std::getline(std::ifstream("/proc/self/stat"), status, '\0');
+  std::istringstream fields(status.substr(status.rfind(')') + 1));
+  for (int i = 0; i < kFieldsBeforeFlags; ++i) fields >> status;
+  unsigned flags = 0;
+  fields >> flags;
+  return (flags & kForkedWithoutExec) != 0;
+}
+
 // GNU OpenMP's threads do not survive a fork, and the child would wait for them for ever.
-std::atomic<bool> is_forked_child = false;
+std::atomic<bool> is_forked_child = was_forked_before_import();
 [[maybe_unused]] const int kForkHandler =
     pthread_atfork(nullptr, nullptr, [] { is_forked_child = true; });
 
