@@ -19,6 +19,7 @@ nanobind_add_module(faltung_python NB_DOMAIN faltung NOMINSIZE NB_SUPPRESS_WARNI
   native/module.cpp
   native/ndimage.cpp
   native/plan_cache.cpp
+  native/seal.cpp
   native/settings.cpp
   native/torch.cpp
   native/torch_threads.cpp

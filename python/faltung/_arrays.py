@@ -56,10 +56,10 @@ class Kind:
         return values
 
 
-def torch_parallel_loop() -> int:
-    """The address of the C function that runs PyTorch's threads, or 0 before PyTorch 2.10."""
+def torch_function(name: str) -> int:
+    """The address of a function in PyTorch's libraries, or 0 if they lack it."""
     library = ctypes.CDLL(sys.modules["torch"]._C.__file__)
-    return ctypes.cast(getattr(library, "torch_parallel_for", None), ctypes.c_void_p).value or 0  # type: ignore[arg-type]
+    return ctypes.cast(getattr(library, name, None), ctypes.c_void_p).value or 0  # type: ignore[arg-type]
 
 
 class TorchKind(Kind):
@@ -69,7 +69,7 @@ class TorchKind(Kind):
         self._duals = self._torch.autograd.forward_ad
         # Several microseconds quicker than Tensor.__dlpack__.
         self._export = self._torch.utils.dlpack.to_dlpack
-        self._loop = torch_parallel_loop()
+        self._loop = torch_function("torch_parallel_for")  # from PyTorch 2.10
 
     def borrow(self, array: Any, name: str, writable: bool) -> Array:
         if (array.requires_grad and self._torch.is_grad_enabled()) or (

@@ -1,6 +1,7 @@
 """The compiled part, from python/native. An argument typed `object` is checked there."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from types import CodeType
 
 version: str
 max_cached_plans: int
@@ -95,6 +96,8 @@ def correlate(
 
 # Address, type, shape and strides.
 _RawTensor = tuple[int, str, tuple[int, ...], tuple[int, ...]]
+# Native functions, each with the value that it must still return.
+_Readings = list[tuple[Callable[[], int], int]]
 
 class TorchOptions:
     def __init__(self, loop: int, threads: int, math: str, constant_weights: bool, /) -> None: ...
@@ -106,7 +109,9 @@ class TorchWeights:
 
 class TorchPlan:
     def __init__(self, problem: str, options: TorchOptions, /) -> None: ...
-    def run(self, input: int, weights: TorchWeights, output: int, residual: int, /) -> None: ...
+    def run(
+        self, input: int, weights: tuple[TorchWeights, _Readings], output: int, residual: int, /
+    ) -> bool: ...
     def run_grad_weight(
         self, x: int, grad_y: int, grad_w: int, grad_bias: _RawTensor | None, /
     ) -> None: ...
@@ -117,6 +122,12 @@ def torch_move_columns(
 
 class Checksum:
     def __init__(self, stretches: list[tuple[int, int]], /) -> None: ...
-    def compute(self, options: TorchOptions, /) -> int: ...
+    def compute(self, options: TorchOptions, readings: _Readings, /) -> int | None: ...
+
+class LazyCloner:
+    def __init__(self, new_handle: int, dispatch: int, delete_handle: int, /) -> None: ...
+    def seal(
+        self, tensor: int, readings: _Readings, waiting_places: list[tuple[CodeType, int]], /
+    ) -> bool: ...
 
 def describe_layouts(exchange: object, tensors: list[object], /) -> bytes: ...

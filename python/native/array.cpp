@@ -157,7 +157,7 @@ void Array::direct(Options& options) const {
 }
 
 void Array::run(detail::FunctionRef<void(Stream)> work) const {
-  without_gil([&] {
+  without_gil(threads_ ? Handlers::afterwards : Handlers::meanwhile, [&] {
     work(stream_);
     if (place_.device == Device::cpu || place_.has_stream) return;
     detail::gpu::driver_for(place_.device).wait(stream_);

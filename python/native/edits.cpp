@@ -1,5 +1,6 @@
 // What faltung.torch needs to notice edits, where Python would be too slow for every call.
 #include <nanobind/ndarray.h>
+#include <nanobind/stl/optional.h>
 #include <nanobind/stl/pair.h>
 #include <nanobind/stl/vector.h>
 
@@ -9,6 +10,7 @@
 #include "faltung/options.hpp"
 #include "gil.hpp"
 #include "module.hpp"
+#include "readings.hpp"
 
 namespace faltung::python {
 namespace {
@@ -24,10 +26,13 @@ Checksum checksum_of(const std::vector<std::pair<std::uintptr_t, std::size_t>>& 
   return checksum;
 }
 
-std::uint64_t compute_checksum(const Checksum& checksum, const Options& options) {
+// Nothing if the readings show that the memory has moved.
+std::optional<std::uint64_t> compute_checksum(const Checksum& checksum, const Options& options,
+                                              const nb::list& readings) {
+  if (!still_read_the_same(readings)) return std::nullopt;
   if (checksum.is_brief()) return checksum.compute();
   std::uint64_t sum = 0;
-  without_gil([&] { sum = checksum.compute(*options.executor); });
+  without_gil(Handlers::afterwards, [&] { sum = checksum.compute(*options.executor); });
   return sum;
 }
 

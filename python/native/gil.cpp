@@ -4,6 +4,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include <csignal>
 #include <exception>
 
 #include "runtime/interrupt.hpp"
@@ -25,20 +26,41 @@ namespace {
   guard.unwinding = false;
 }
 
-// What a handler raises stays set in the thread's state.
-bool signal_handler_raised() noexcept {
+bool any_handler_raised() {
+  return PyErr_CheckSignals() != 0;
+}
+
+// It asks the built-in module behind `signal`, since any Python code would run the other handlers.
+bool ctrl_c_raised() {
+  PyObject* const signals = PyDict_GetItemString(PyImport_GetModuleDict(), "_signal");
+  if (signals == nullptr) return false;
+  const nanobind::object handler =
+      nanobind::steal(PyObject_CallMethod(signals, "getsignal", "i", SIGINT));
+  if (!handler.is_valid()) return true;
+  if (!handler.is(nanobind::getattr(signals, "default_int_handler", nanobind::handle())) ||
+      PyOS_InterruptOccurred() == 0) {
+    return false;
+  }
+  PyErr_SetNone(PyExc_KeyboardInterrupt);
+  return true;
+}
+
+// What is raised stays set in the thread's state.
+template <bool (*Raised)()>
+bool poll_signals() noexcept {
   const bool on_main_thread = syscall(SYS_gettid) == getpid();
   if (!on_main_thread) return false;
   take_gil(PyGILState_GetThisThreadState());
-  const bool raised = PyErr_CheckSignals() != 0;
+  const bool raised = Raised();
   PyEval_SaveThread();
   return raised;
 }
 
 }  // namespace
 
-void without_gil(detail::FunctionRef<void()> work) {
-  detail::Interrupt interrupt(signal_handler_raised);
+void without_gil(Handlers handlers, detail::FunctionRef<void()> work) {
+  detail::Interrupt interrupt(handlers == Handlers::meanwhile ? poll_signals<any_handler_raised>
+                                                              : poll_signals<ctrl_c_raised>);
   std::exception_ptr failure;
   PyThreadState* const thread = PyEval_SaveThread();
   try {

@@ -29,4 +29,5 @@ NB_MODULE(_core, module) {
   bind_ndimage(module);
   bind_torch(module);
   bind_edits(module);
+  bind_seal(module);
 }

@@ -49,7 +49,7 @@ void correlate(const Settings& settings, const InputImage& input, const DenseWei
          .input_step = input.stride(i) * static_cast<Index>(input.itemsize()),
          .output_step = output.stride(i) * static_cast<Index>(output.itemsize())});
   }
-  without_gil([&] {
+  without_gil(Handlers::meanwhile, [&] {
     apply_filter(filter, static_cast<const std::byte*>(input.data()),
                  static_cast<std::byte*>(output.data()), settings.options);
   });

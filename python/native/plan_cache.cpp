@@ -57,7 +57,7 @@ Cache& cache() {
 
 Plan plan_without_gil(const Request& request) {
   std::optional<Plan> plan;
-  without_gil([&] { plan.emplace(request.problem, request.options); });
+  without_gil(Handlers::afterwards, [&] { plan.emplace(request.problem, request.options); });
   return *plan;
 }
 

@@ -8,6 +8,7 @@
 #include "gil.hpp"
 #include "module.hpp"
 #include "planner/weight_store.hpp"
+#include "readings.hpp"
 #include "torch_threads.hpp"
 #include "values.hpp"
 
@@ -50,13 +51,14 @@ class TorchPlan {
     if (problem.residual) {
       extras.residual = view_at(residual, {result.type, *problem.residual}, result.shape);
     }
-    without_gil([&] { plan_.run(forward ? x(input) : y(input), weights, result, extras); });
+    without_gil(Handlers::afterwards,
+                [&] { plan_.run(forward ? x(input) : y(input), weights, result, extras); });
   }
 
   void run_grad_weight(Address input, Address grad_y, Address grad_w, nb::handle grad_bias) const {
     const Problem& problem = plan_.problem();
     const View bias = read_view(grad_bias);
-    without_gil([&] {
+    without_gil(Handlers::afterwards, [&] {
       plan_.run(x(input), y(grad_y), view_at(grad_w, problem.w, problem.w_shape()), bias);
     });
   }
@@ -79,6 +81,14 @@ struct TorchWeights {
   Weights borrowed;
 };
 
+// `borrowed` is (TorchWeights, readings of where their tensors lie).
+bool run_unless_moved(const TorchPlan& plan, Address input, nb::handle borrowed, Address output,
+                      Address residual) {
+  if (!still_read_the_same(borrowed[1])) return false;
+  plan.run(input, nb::cast<const TorchWeights&>(borrowed[0]).borrowed, output, residual);
+  return true;
+}
+
 // `window` is (kernel, dilation, padding, stride).
 void move_columns(nb::handle image, nb::handle matrix, nb::handle window, bool fold,
                   const Options& options) {
@@ -89,7 +99,7 @@ void move_columns(nb::handle image, nb::handle matrix, nb::handle window, bool f
                         {.stride = read_dims("stride", window[3]),
                          .padding = Padding::uneven(padding, padding),
                          .dilation = read_dims("dilation", window[1])}};
-  without_gil([&] {
+  without_gil(Handlers::afterwards, [&] {
     if (fold) {
       col2im(cells, x, columns, Store::overwrite, options);
     } else {
@@ -107,9 +117,7 @@ void bind_torch(nb::module_& module) {
            nb::arg().none(), nb::arg());
   nb::class_<TorchPlan>(module, "TorchPlan")
       .def(nb::init<std::string_view, const Options&>())
-      .def("run",
-           [](const TorchPlan& plan, Address input, const TorchWeights& weights, Address output,
-              Address residual) { plan.run(input, weights.borrowed, output, residual); })
+      .def("run", &run_unless_moved)
       .def("run_grad_weight", &TorchPlan::run_grad_weight, nb::arg(), nb::arg(), nb::arg(),
            nb::arg().none());
   module.def("torch_move_columns", &move_columns);

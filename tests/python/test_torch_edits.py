@@ -216,6 +216,17 @@ def test_a_hook_that_edits_a_later_layer_during_the_call():
         assert_same(fast(x), eager(x))
 
 
+def test_refresh_covers_a_write_through_a_kept_address():
+    fast = chain()
+    first = ctypes.c_float.from_address(fast[0].weight.data_ptr())
+
+    def write_and_refresh():
+        first.value += 1
+        ft.refresh(fast)
+
+    assert_seen(fast, write_and_refresh)
+
+
 def test_layers_that_trade_their_data():
     first, second = chain(), chain()
 

@@ -89,8 +89,12 @@ class Chain:
         if launch is None:
             return None
         y = Hidden.empty(launch.result) if self.may_hide else launch.result.new_eager()
-        launch.plan.run(address(operands[0]), snapshot.native, address(y), address(operands[-1]))
-        return y
+        if launch.plan.run(
+            address(operands[0]), snapshot.native, address(y), address(operands[-1])
+        ):
+            return y
+        self.packing.snapshot = None  # A signal handler has moved the weights since their check.
+        return None
 
     def _prepare(
         self, dtype: torch.dtype, source: Tensor | Hidden, addend: Tensor | Hidden | None = None

@@ -1,13 +1,10 @@
 """Noticing any edit of a tensor, also those that PyTorch's version counter misses.
 
 A checksum of the values is always right, but reads them all. So a large tensor is also sealed where
-that is possible: its storage is made copy-on-write, with no second owner. PyTorch ends that state,
-without copying, before it hands out a writable pointer. While the seal holds, nothing is read.
+that is possible. While the seal holds, nothing is read.
 """
 
-import threading
-import weakref
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -16,47 +13,10 @@ from torch import Tensor
 
 from faltung import _core
 from faltung.torch import _native
+from faltung.torch._seals import seal_of
 
 # Up to here, a checksum costs little more than looking at a seal.
 _LARGEST_UNSEALED = 32 << 10
-
-_is_copy_on_write = torch._C._is_cow_tensor
-
-
-def _has_no_alias(tensor: Tensor) -> bool:
-    """A NumPy view or a DLPack export would hold the tensor or its storage."""
-    owners = torch._C._storage_Use_Count(tensor.untyped_storage()._cdata)
-    return owners == 2 and tensor._use_count() == 1  # the tensor, and the storage's Python object
-
-
-class _Seal:
-    """One for each storage, so that a layer which renews it hides no edit from another."""
-
-    def __init__(self) -> None:
-        self.token: object | None = None  # a new one for each renewal
-        self._possible = True
-        self._lock = threading.Lock()
-
-    def renew(self, tensor: Tensor) -> object | None:
-        """Returns the token, or None if edits could pass unseen."""
-        if _is_copy_on_write(tensor) and (token := self.token):
-            return token
-        # Nobody waits for the lock, so a forked child cannot hang on it.
-        if not (self._possible and _has_no_alias(tensor) and self._lock.acquire(blocking=False)):
-            return None
-        try:
-            self.token = None
-            torch._lazy_clone(tensor.detach())
-            if _has_no_alias(tensor):
-                self.token = object()
-        except RuntimeError:  # the memory is mapped, shared or another library's
-            self._possible = False
-        finally:
-            self._lock.release()
-        return self.token
-
-
-_seals: weakref.WeakKeyDictionary[torch.UntypedStorage, _Seal] = weakref.WeakKeyDictionary()
 
 
 def _extent(tensor: Tensor) -> int:
@@ -88,22 +48,28 @@ def _describe(tensors: list[Any]) -> bytes | None:
 
 
 class _Checksum:
-    def __init__(self, stretches: list[tuple[int, int]], expected: int | None = None) -> None:
+    def __init__(self, stretches: list[tuple[int, int]], whereabouts: _native.Readings) -> None:
         self.stretches = stretches
+        self._whereabouts = whereabouts
         self._native = _core.Checksum(stretches)
-        self.expected = self._compute() if expected is None else expected
+        self.expected = 0
 
     @staticmethod
-    def of(tensors: Iterable[Tensor]) -> "_Checksum":
-        return _Checksum([(_native.address(tensor), _extent(tensor)) for tensor in tensors])
+    def of(tensors: Sequence[Tensor]) -> "_Checksum":
+        whereabouts = _native.whereabouts(*tensors)
+        checksum = _Checksum([(_native.address(t), _extent(t)) for t in tensors], whereabouts)
+        checksum.expected = checksum._compute() or 0
+        return checksum
 
     @staticmethod
     def join(parts: Sequence["_Checksum"]) -> "_Checksum":
-        stretches = [stretch for part in parts for stretch in part.stretches]
-        return _Checksum(stretches, sum(part.expected for part in parts) % 2**64)
+        """Only of small tensors, whose layouts are checked just before."""
+        whole = _Checksum([stretch for part in parts for stretch in part.stretches], [])
+        whole.expected = sum(part.expected for part in parts) % 2**64
+        return whole
 
-    def _compute(self) -> int:
-        return self._native.compute(_native.options(torch.get_num_threads()))
+    def _compute(self) -> int | None:
+        return self._native.compute(_native.options(torch.get_num_threads()), self._whereabouts)
 
     def holds(self) -> bool:
         return self._compute() == self.expected
@@ -114,7 +80,7 @@ class _LargeTensor:
 
     def __init__(self, tensor: Tensor) -> None:
         self._tensor = tensor
-        self._seal = _seals.setdefault(tensor.untyped_storage(), _Seal())
+        self._seal = seal_of(tensor)
         self._token = self._seal.renew(tensor)
         self._place = locate(tensor)
         self._checksum = _Checksum.of([tensor])
@@ -123,7 +89,7 @@ class _LargeTensor:
         tensor = self._tensor
         if locate(tensor) != self._place:
             return False
-        if _is_copy_on_write(tensor) and self._token and self._token is self._seal.token:
+        if self._token and self._token is self._seal.token(tensor):
             return True
         token = self._seal.renew(tensor)
         if locate(tensor) != self._place or not self._checksum.holds():

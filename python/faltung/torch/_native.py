@@ -1,20 +1,24 @@
 """From PyTorch's tensors and threads to the compiled part's plans."""
 
 import functools
+from collections.abc import Callable
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
 from faltung import _core
-from faltung._arrays import torch_parallel_loop
+from faltung._arrays import torch_function
 from faltung.torch._geometry import Geometry, Ints
 
 Form = tuple[Ints, Ints]  # a shape and its strides
+Readings = list[tuple[Callable[[], int], int]]  # native functions, and what they returned
 
 TYPES = {torch.float32: "f32", torch.float64: "f64", torch.float16: "f16", torch.bfloat16: "bf16"}
 _MAX_PLANS = 1024
 
-_loop = torch_parallel_loop()
+_loop = torch_function("torch_parallel_for")
+_start: Callable[[Tensor], int] = torch._C._data_address  # type: ignore[attr-defined]
 
 
 @functools.cache
@@ -43,15 +47,26 @@ def form(tensor: Tensor) -> Form:
     return tensor.shape, tensor.stride()
 
 
+def whereabouts(*tensors: Tensor | None) -> Readings:
+    """Native code checks them last, since a signal handler may run between any two lines."""
+    return [(functools.partial(_start, t), _start(t)) for t in tensors if t is not None]
+
+
 def address(tensor: Tensor) -> int:
     """Only to read from. `data_ptr` would count as an edit."""
-    start: int = torch._C._data_address(tensor)  # type: ignore[attr-defined]
-    return start + tensor.storage_offset() * tensor.itemsize  # type: ignore[return-value]
+    return _start(tensor) + tensor.storage_offset() * tensor.itemsize  # type: ignore[return-value]
 
 
 def raw(tensor: Tensor) -> tuple[int, str, Ints, Ints]:
     """Of a tensor that is only read, or is new."""
     return address(tensor), TYPES[tensor.dtype], tensor.shape, tensor.stride()
+
+
+class Borrowed(NamedTuple):
+    """A plan's `run` does nothing, and returns False, if the tensors have moved."""
+
+    weights: _core.TorchWeights
+    whereabouts: Readings
 
 
 def borrow(
@@ -60,10 +75,12 @@ def borrow(
     *,
     scale: Tensor | None = None,
     dtype: torch.dtype | None = None,
-) -> _core.TorchWeights:
+) -> Borrowed:
     """The caller keeps the tensors alive. Packing applies each channel's scale, then the type."""
+    readings = whereabouts(weight, bias)
     raw_bias, raw_scale = (None if vector is None else raw(vector) for vector in (bias, scale))
-    return _core.TorchWeights(raw(weight), raw_bias, raw_scale, TYPES[dtype or weight.dtype])
+    weights = _core.TorchWeights(raw(weight), raw_bias, raw_scale, TYPES[dtype or weight.dtype])
+    return Borrowed(weights, readings)
 
 
 def commas(values: Ints) -> str:

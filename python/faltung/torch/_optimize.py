@@ -50,6 +50,9 @@ def optimize(model: Model, *, math: Math = "fast") -> Model:
 
 
 def refresh(model: nn.Module) -> None:
-    """Frees the model's packed weights. The next call packs them again."""
+    """Frees the model's packed weights. The next call packs them again.
+
+    Call it after a write through a bare address that was kept, which nothing else can notice.
+    """
     require_module(model)
     _packing.forget(itertools.chain(model.parameters(), model.buffers()))

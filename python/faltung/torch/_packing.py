@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from faltung import _core
 from faltung.torch import _native
 from faltung.torch._edits import Fingerprint, has_values
 from faltung.torch._unfused import is_plain
@@ -72,7 +71,7 @@ class Snapshot:
     def __init__(self, sources: Sources, dtype: torch.dtype) -> None:
         self.dtype = dtype
         self.calls: dict[object, Any] = {}  # for the layers that use these weights
-        self.native: _core.TorchWeights | None = None
+        self.native: _native.Borrowed | None = None
         self.fingerprint: Fingerprint | None = None
         if not sources.agree():
             return

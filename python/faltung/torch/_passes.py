@@ -10,6 +10,7 @@ from typing import Any, cast
 import torch
 from torch import Tensor
 
+from faltung import _core
 from faltung.torch import _native
 from faltung.torch._geometry import Geometry, Ints, new_dense
 from faltung.torch._native import form
@@ -83,14 +84,20 @@ def _channel_sums(tensor: Tensor) -> Tensor:
     return tensor.sum([0, *range(2, tensor.dim())])
 
 
+def _run(
+    plan: _core.TorchPlan, source: Tensor, w: Tensor, bias: Tensor | None, result: Tensor
+) -> None:
+    while not plan.run(source.data_ptr(), _native.borrow(w, bias), result.data_ptr(), 0):
+        pass  # A signal handler has just moved the weights.
+
+
 def _new_y(x: Tensor, w: Tensor, bias: Tensor | None, *settings: Any) -> Tensor:
     return new_dense(x, _geometry(settings).output_shape(x.shape, w.shape), settings[6])
 
 
 def _forward(x: Tensor, w: Tensor, bias: Tensor | None, *settings: Any) -> Tensor:
     y = _new_y(x, w, bias, *settings)
-    plan = _plan("forward", x, w, y, settings)
-    plan.run(x.data_ptr(), _native.borrow(w, bias), y.data_ptr(), 0)
+    _run(_plan("forward", x, w, y, settings), x, w, bias, y)
     return y
 
 
@@ -110,8 +117,7 @@ def _new_x(y: Tensor, w: Tensor, bias: Tensor | None, shape: Ints, *settings: An
 
 def _grad_input(y: Tensor, w: Tensor, bias: Tensor | None, shape: Ints, *settings: Any) -> Tensor:
     x = _new_x(y, w, bias, shape, *settings)
-    plan = _plan("grad_input", x, w, y, settings)
-    plan.run(y.data_ptr(), _native.borrow(w, bias), x.data_ptr(), 0)
+    _run(_plan("grad_input", x, w, y, settings), y, w, bias, x)
     return x
 
 
