@@ -59,12 +59,12 @@ std::string measure(const Tile& tile, Index channels) {
     scheme.splits[a] = axis.kernel > 1 ? detail::Split::of(axis, tile.outputs, tile.taps)
                                        : detail::Split::none(axis);
   }
+  if (!scheme.is_accurate())
+    return fmt::format(" {:.1f} | refused |", scheme.expected_error() * 1e6);
   const Plan plan = make_plan(problem, {}, detail::kWinograd, winograd_candidate(scheme, 0));
   const Dims x = problem.x_shape();
   const Dims w = problem.w_shape();
-  const bool admitted = scheme.is_accurate();
-  return fmt::format(" {:.1f}{} | {:.1f} / {:.1f} / {:.1f} |", scheme.expected_error() * 1e6,
-                     admitted ? "" : ", refused",
+  return fmt::format(" {:.1f} | {:.1f} / {:.1f} / {:.1f} |", scheme.expected_error() * 1e6,
                      error_of(plan, draw(x, -1, 1), draw(w, -1, 1)) * 1e6,
                      error_of(plan, draw(x, -1, 1, 0), draw(w, -1, 1)) * 1e6,
                      error_of(plan, draw(x, 9, 11), draw(w, 9, 11)) * 1e6);

@@ -10,8 +10,8 @@ constexpr float kTolerance = 1e-4F;
 // The standard deviation of one rounding in f32, as a share of the value.
 constexpr float kRounding = 2.5e-8F;
 // The estimate takes the worst case for the place of a large term in its sum, for the weights of
-// each input channel and for the place of a large input in its tile. With these two constants the
-// largest errors that searches on wild data find are two thirds of the promise.
+// each input channel and for the place of a large input in its tile. With these constants the
+// largest errors that searches on wild data find are half the promise.
 constexpr float kDeviations = 4.5F;
 // Unlike those of a sum, a transform's roundings can all be of values that cancel afterwards.
 constexpr float kTransformPenalty = 3;
