@@ -51,8 +51,7 @@ Pointer Repair::sums_of(const Job& job, Index panel, std::byte* scratch) const {
 
 // A result that waits replaces its own sum. `row.c` counts elements of the results' type.
 Regions Repair::list_rows(const Job& job, std::byte* scratch) const {
-  const auto& [d, h, w] = job.box.axes;
-  const Pitches marks = Pitches::of_pixels(job.box.samples.size(), {d.count, h.count, w.count}, 1);
+  const Pitches marks = mark_pitches(job.box);
   Regions regions(conv_, job.box,
                   {inlet_, 1, marks, job.target.pitches, outlet_.side_pitches(job.box.axes)},
                   skips_padding_, {regions_.in(scratch), rows_.in(scratch), segments_.in(scratch)});

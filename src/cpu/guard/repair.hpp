@@ -17,6 +17,11 @@ struct Marks {
   Index count = 0;  // of those that are not zero
 };
 
+inline Pitches mark_pitches(const Box& box) {
+  const auto& [d, h, w] = box.axes;
+  return Pitches::of_pixels(box.samples.size(), {d.count, h.count, w.count}, 1);
+}
+
 class Repair {
  public:
   // The solver's own, which must outlive this.

@@ -28,11 +28,6 @@ double most_marked_share(const WinogradScheme& scheme) {
   return std::max(0.0, 1 - 1.25 * scheme.terms() / direct);
 }
 
-Pitches mark_pitches(const Box& box) {
-  const auto& [d, h, w] = box.axes;
-  return Pitches::of_pixels(box.samples.size(), {d.count, h.count, w.count}, 1);
-}
-
 // Calls visit(offset) for each position of a tile, as for_each_tile describes it.
 template <class Visit>
 void for_each_position(const Pitches& pitches, Index n, const Index3& at, const Index3& outputs,
